@@ -36,14 +36,14 @@ def writing(path: Path) -> Iterator[None]:
         raise WorkError(f"Cannot write {path}: {cause} and run again.") from error
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, *content: bytes) -> None:
     """Replace `path` in one step: a reader sees the old content or the new, never a mix."""
     partial = path.with_name(f".{uuid.uuid4().hex[:12]}{PARTIAL_SUFFIX}")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
-                file.write(content)
+                file.writelines(content)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

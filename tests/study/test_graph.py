@@ -108,4 +108,4 @@ def test_the_paper_preset_is_15_stages_with_these_ids(real_data, tmp_path):
         (45_000, 5_000, True),
     ]
     # A change here makes every user train again.
-    assert found.runs[5].chain[:2] == ("37787debb25dab85", "48d58f7bd770890c")
+    assert found.runs[5].chain[:2] == ("45a7250a19e412dc", "eb5c581b67abf3c2")

@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
@@ -13,7 +13,9 @@ from torch.nn import functional as F
 from toprung.models.build import build_model
 from toprung.training import fast
 from toprung.training.fast.factoring import Axis
-from toprung.training.fast.layers import BlockConv, GreyConv, MatrixConv, PatchConv, TrimmedConv
+from toprung.training.fast.flattening import PixelLinear
+from toprung.training.fast.layers import BlockConv, DenseConv, GreyConv, MatrixConv, PatchConv, TrimmedConv
+from toprung.training.fast.pooling import TilePool
 from toprung.training.learner import Learner
 from toprung.training.objective import Objective
 
@@ -39,6 +41,7 @@ def batch(size, grey, seed):
         ("resnet18-cifar", 9, True, "fp32"),
         ("resnet18-cifar", 9, True, "bf16"),
         ("simplecnn", 32, True, "fp32"),
+        ("simplecnn", 16, False, "bf16"),
         ("simplecnn", 19, False, "fp32"),
         ("simplecnn", 5, False, "bf16"),
         ("simplecnn", 8, False, None),
@@ -113,7 +116,7 @@ def test_resnet18_at_32_pixels_sets_aside_the_taps_that_meet_only_padding():
 def test_bf16_on_a_processor_gets_patches_and_never_winograd():
     model = build_model("resnet18", 10, 32)
     fast.rewrite(model, 32, grey=False, processor="bf16")
-    assert PatchConv in kinds(model) and MatrixConv not in kinds(model)
+    assert {PatchConv, DenseConv} <= kinds(model) and MatrixConv not in kinds(model)
 
 
 @given(
@@ -132,6 +135,88 @@ def test_a_narrow_convolution_runs_in_blocks_only_before_plain_pooling(size, ker
     assert (BlockConv in kinds(ours)) == (not pool)
     images, _ = batch(size, False, 0)
     torch.testing.assert_close(ours(images), stock(images))
+
+
+def assert_same_outputs_and_gradients(stock, ours, images, **tolerance):
+    found = []
+    for model in (stock, ours):
+        inputs = images.clone().requires_grad_()
+        outputs = model(inputs)
+        outputs.backward(torch.linspace(-1, 1, outputs.numel()).view(outputs.shape).to(outputs))
+        stepped = {key: value - value.grad for key, value in model.named_parameters()}
+        found.append((outputs, inputs.grad, fast.standard_weights(model, stepped)))
+    torch.testing.assert_close(*found, **tolerance)
+
+
+@given(
+    kernel=st.integers(1, 7),
+    stride=st.integers(1, 2),
+    padding=st.integers(0, 4),
+    dilation=st.integers(1, 2),
+    bias=st.booleans(),
+)
+@example(kernel=3, stride=1, padding=1, dilation=1, bias=True)
+@example(kernel=7, stride=1, padding=3, dilation=1, bias=False)
+@example(kernel=4, stride=2, padding=2, dilation=1, bias=False)
+def test_any_convolution_of_a_two_by_two_map_keeps_its_gradients(kernel, stride, padding, dilation, bias):
+    assume(Axis(2, kernel, stride, padding, dilation).outputs > 0)
+    torch.manual_seed(0)
+    conv = nn.Conv2d(32, 3, kernel, stride, padding, dilation, bias=bias)
+    stock = nn.Sequential(nn.Conv2d(3, 32, 1), conv).double()
+    ours = copy.deepcopy(stock)
+    fast.rewrite(ours, 2, grey=False, processor="bf16")
+    if (stride, dilation) == (1, 1) and kernel == 2 * padding + 1 > 1:
+        assert DenseConv in kinds(ours)
+    assert_same_outputs_and_gradients(stock, ours, batch(2, False, 0)[0])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+@pytest.mark.parametrize("pool", [nn.MaxPool2d(2), nn.AvgPool2d(2)])
+def test_pooling_in_tiles_is_the_same_to_the_bit_and_breaks_ties_alike(pool, layout, dtype):
+    images = batch(6, False, 0)[0].round().to(dtype).contiguous(memory_format=layout)
+    ours = TilePool(largest=isinstance(pool, nn.MaxPool2d))
+    assert_same_outputs_and_gradients(pool, ours, images, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("pool", "size", "is_tiled"),
+    [
+        (nn.MaxPool2d(2), 6, True),
+        (nn.AvgPool2d(2), 6, True),
+        (nn.MaxPool2d(2), 7, False),
+        (nn.AvgPool2d(2), 7, False),
+        (nn.MaxPool2d(3, 2), 6, False),
+        (nn.MaxPool2d(2, 1), 6, False),
+        (nn.MaxPool2d(2, padding=1), 6, False),
+        (nn.MaxPool2d(2, dilation=2), 6, False),
+        (nn.AvgPool2d(2, divisor_override=3), 6, False),
+    ],
+)
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Tanh()])
+def test_only_pooling_that_tiles_its_map_is_swapped(activation, pool, size, is_tiled):
+    stock = nn.Sequential(nn.Conv2d(3, 9, 1), activation, pool).double()
+    ours = copy.deepcopy(stock)
+    fast.rewrite(ours, size, grey=False, processor="fp32")
+    assert (TilePool in kinds(ours)) == is_tiled
+    assert_same_outputs_and_gradients(stock, ours, batch(size, False, 0)[0])
+
+
+@pytest.mark.parametrize(
+    ("tail", "is_reordered"),
+    [
+        ([nn.Flatten(), nn.Linear(1080, 3)], True),
+        ([nn.Flatten(), nn.Linear(1080, 3, bias=False)], True),
+        ([nn.Flatten(), nn.Tanh(), nn.Linear(1080, 3)], False),
+        ([nn.Flatten(2), nn.Linear(36, 3)], False),
+    ],
+)
+def test_a_map_is_flattened_by_pixel_only_straight_into_a_linear_layer(tail, is_reordered):
+    stock = nn.Sequential(nn.Conv2d(3, 30, 1), *tail).double()
+    ours = copy.deepcopy(stock)
+    fast.rewrite(ours, 6, grey=False, processor="fp32")
+    assert (PixelLinear in kinds(ours)) == is_reordered
+    assert_same_outputs_and_gradients(stock, ours, batch(6, False, 0)[0])
 
 
 class Branching(nn.Module):

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 # Raise it when the same spec would train to other numbers.
-ARITHMETIC = 2
+ARITHMETIC = 3
 # Raise it when the probes would grade the same images otherwise.
 GRADING = 1
 

@@ -19,7 +19,12 @@ from typing import Any
 from toprung.store.spec import Frozen
 
 # glibc hands large blocks back to the system after every step, and faults them in again at the next.
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 30)}
+# A step also walks through more small pages than the processor can keep the addresses of.
+KEEP_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 
 Message = dict[str, Any]
 Process = subprocess.Popen[bytes]

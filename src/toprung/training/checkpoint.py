@@ -44,7 +44,7 @@ def save_checkpoint(attempt: Path, checkpoint: Checkpoint, overtaken: Sequence[P
         for name, value in group.items():
             tensors[prefix + name] = value.cpu().clone(memory_format=torch.contiguous_format)
     content = safetensors.torch.save(tensors)
-    write_bytes(attempt / CHECKPOINT, content + hashlib.sha256(content).digest())
+    write_bytes(attempt / CHECKPOINT, content, hashlib.sha256(content).digest())
     # Each resumption is a new attempt, and the checkpoints of the earlier ones would pile up.
     for other in overtaken:
         with suppress(OSError):

@@ -4,6 +4,7 @@ The trace is only read. The model keeps its own forward method, so whatever a tr
 """
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,15 +15,18 @@ from torch import Tensor, fx, nn
 
 from toprung.models.randomness import own_randomness
 from toprung.training.fast.factoring import Axis
+from toprung.training.fast.flattening import PixelFlatten, PixelLinear
 from toprung.training.fast.layers import (
     BlockConv,
     BlockMean,
+    DenseConv,
     GreyConv,
     MatrixConv,
     PatchConv,
     StandIn,
     TrimmedConv,
 )
+from toprung.training.fast.pooling import TilePool
 
 _ELEMENTWISE: tuple[type, ...] = (nn.ReLU, nn.Tanh)
 
@@ -48,7 +52,9 @@ def rewrite(model: nn.Module, image_size: int, *, grey: bool, processor: str | N
         return
     layers = {name: model.get_submodule(name) for name in calls}
     for name, call in calls.items():
-        layer = layers[name]
+        layer, then = layers[name], layers.get(call.then or "")
+        if model.get_submodule(name) is not layer:  # swapped together with the layer before it
+            continue
         if type(layer) is nn.Conv2d and _is_plain_conv(layer, call):
             if processor and (pool := _block_pool(layer, call, calls, layers)):
                 model.set_submodule(name, BlockConv(layer, grey=grey and call.on_image))
@@ -57,21 +63,51 @@ def rewrite(model: nn.Module, image_size: int, *, grey: bool, processor: str | N
                 model.set_submodule(name, _faster_conv(layer, call, grey=grey, processor=processor))
         elif type(layer) is nn.ReLU and call.then in calls and _is_plain_max_pool(layers[call.then]):
             # The two commute, and after pooling there is a quarter as much to rectify.
-            model.set_submodule(name, layers[call.then])
+            model.set_submodule(name, _faster_pool(layers[call.then], call, processor))
             model.set_submodule(call.then, nn.ReLU())
+        elif type(layer) in (nn.MaxPool2d, nn.AvgPool2d):
+            model.set_submodule(name, _faster_pool(layer, call, processor))
+        elif processor and call.then and _flattens_a_large_map(layer, call) and type(then) is nn.Linear:
+            model.set_submodule(name, PixelFlatten())
+            model.set_submodule(call.then, PixelLinear(then, call.shape[1]))
 
 
 def standard_weights(model: nn.Module, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """A state of the rewritten `model` as the stock architecture would hold it."""
     weights = {name: value.cpu() for name, value in state.items()}
     for name, layer in model.named_modules():
-        if isinstance(layer, StandIn):
+        if isinstance(layer, StandIn | PixelLinear):
             weights[f"{name}.weight"] = layer.standard(weights[f"{name}.weight"])
     return {name: value.clone(memory_format=torch.contiguous_format) for name, value in weights.items()}
 
 
 def _is_plain_max_pool(layer: nn.Module) -> bool:
     return type(layer) is nn.MaxPool2d and not layer.return_indices
+
+
+def _pools_tiles(pool: nn.Module | None) -> bool:
+    """Of 2 x 2, side by side, and with nothing else asked of it."""
+    if type(pool) is nn.MaxPool2d:
+        plain = pool.dilation == 1 and not pool.return_indices
+    elif type(pool) is nn.AvgPool2d:
+        plain = pool.divisor_override is None
+    else:
+        return False
+    return plain and (pool.kernel_size, pool.stride, pool.padding, pool.ceil_mode) == (2, 2, 0, False)
+
+
+def _faster_pool(pool: nn.Module, call: _Call, processor: str | None) -> nn.Module:
+    is_covered = len(call.shape) == 4 and call.shape[2] % 2 == call.shape[3] % 2 == 0
+    if processor and is_covered and _pools_tiles(pool):
+        return TilePool(largest=type(pool) is nn.MaxPool2d)
+    return pool
+
+
+def _flattens_a_large_map(layer: nn.Module, call: _Call) -> bool:
+    """Reordering a small map costs next to nothing, and the image itself is not always channels-last."""
+    if type(layer) is not nn.Flatten or (layer.start_dim, layer.end_dim) != (1, -1):
+        return False
+    return len(call.shape) == 4 and not call.on_image and math.prod(call.shape[1:]) >= 1024
 
 
 def _is_plain_conv(conv: nn.Conv2d, call: _Call) -> bool:
@@ -88,10 +124,7 @@ def _block_pool(
     if type(layers.get(activation)) not in _ELEMENTWISE:
         return None
     name = calls[activation].then or ""
-    if type(pool := layers.get(name)) is not nn.AvgPool2d:
-        return None
-    form = (pool.kernel_size, pool.stride, pool.padding, pool.ceil_mode, pool.divisor_override)
-    return name if form == (2, 2, 0, False, None) else None
+    return name if type(pool := layers.get(name)) is nn.AvgPool2d and _pools_tiles(pool) else None
 
 
 def _faster_conv(conv: nn.Conv2d, call: _Call, *, grey: bool, processor: str | None) -> nn.Module:
@@ -106,6 +139,8 @@ def _faster_conv(conv: nn.Conv2d, call: _Call, *, grey: bool, processor: str | N
     if conv.groups == 1 and conv.in_channels >= 32:
         if processor == "fp32" and all(map(_suits_matrices, (rows, columns))):
             return MatrixConv(conv, rows, columns)
+        if processor == "bf16" and all(map(_suits_one_matrix, (rows, columns))):
+            return DenseConv(conv, rows, columns)
         if processor == "bf16" and all(map(_suits_patches, (rows, columns))):
             return PatchConv(conv, rows, columns)
     if any(axis.live_taps() != slice(0, axis.kernel) for axis in (rows, columns)):
@@ -118,6 +153,10 @@ def _suits_matrices(axis: Axis) -> bool:
         axis.size <= (16 if (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) else 4)
         and axis.kernel <= 3
     )
+
+
+def _suits_one_matrix(axis: Axis) -> bool:
+    return axis.size == axis.outputs == 2 and len(axis.meetings()) == 4
 
 
 def _suits_patches(axis: Axis) -> bool:

@@ -137,6 +137,30 @@ class PatchConv(StandIn):
         return y.view(count, self.rows.outputs, self.columns.outputs, -1).permute(0, 3, 1, 2)
 
 
+class DenseConv(StandIn):
+    """A convolution in which every output reads every input, as one matrix. Patches would be half padding."""
+
+    taps: Tensor
+
+    def __init__(self, conv: nn.Conv2d, rows: Axis, columns: Axis) -> None:
+        super().__init__(conv, rows, columns)
+        down, across = rows.picks(), columns.picks()
+        picks = np.einsum("oti,puj->ijoptu", down, across).reshape(-1, down.shape[1] * across.shape[1])
+        self.register_buffer("taps", torch.tensor(picks.argmax(axis=1)), persistent=False)
+
+    def _pack(self, live: Tensor) -> Tensor:
+        return live.permute(1, 2, 3, 0).clone(memory_format=torch.contiguous_format)
+
+    def _unpack(self, packed: Tensor) -> Tensor:
+        return packed.permute(3, 0, 1, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        kernels = self.weight.flatten(1, 2).to(x.dtype).index_select(1, self.taps)
+        y = x.flatten(1) @ kernels.view(x[0].numel(), -1)
+        y = y.view(len(x), self.rows.outputs, self.columns.outputs, -1)
+        return (y if self.bias is None else y + self.bias.to(y.dtype)).permute(0, 3, 1, 2)
+
+
 class BlockConv(nn.Module):
     """Gives each 2 x 2 block of outputs as four times the channels, since a few would not fill a vector.
 
