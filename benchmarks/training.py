@@ -139,7 +139,11 @@ def epoch(folder, args):
 
 
 def study(folder, args):
-    data = [sample(folder, name, 1280) for name in ("mnist", "fashion-mnist", "cifar10")]
+    names = ("mnist", "fashion-mnist", "cifar10")
+    # All that does not grow with the data: processes, building and saving each model, and the report.
+    start_up = ours([sample(folder, name, 128) for name in names], MODELS, 2, epochs=1).seconds
+    print(f"Start-up, as the same study with two steps a stage: {start_up:.0f} s", flush=True)
+    data = [sample(folder, name, args.images) for name in names]
     ratios = {precision: [] for precision in PRECISIONS}
     for _ in range(args.repeats):
         base = plain(data, MODELS, 2, args.epochs)
@@ -190,7 +194,8 @@ def main():
     parser.add_argument("part", choices=parts)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS, help="of the epoch part")
-    parser.add_argument("--epochs", type=int, default=5, help="of each stage of the study")
+    parser.add_argument("--epochs", type=int, default=2, help="of each stage of the study")
+    parser.add_argument("--images", type=int, default=8000, help="of each dataset of the study")
     parser.add_argument("--store", type=Path, help="keeps the stages of the precision part, to resume it")
     args = parser.parse_args()
     print(
