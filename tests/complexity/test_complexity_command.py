@@ -94,6 +94,8 @@ def test_bad_input_is_named(cli, save):
         code, out, err = cli("complexity", *args)
         assert (code, out) == (2, "")
         assert words in err
+    with pytest.raises(toprung.InputError, match="overwrite an input"):
+        toprung.complexity(path).save_html(path)
     assert path.read_bytes() == before
 
 

@@ -86,9 +86,19 @@ def test_bad_flags_exit_2(cli, board, flags, message):
     assert (code, out) == (2, "") and message in err
 
 
-def test_the_page_never_overwrites_the_input(cli, board):
-    assert cli("saturation", board, "--html", board)[0] == 2
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_the_page_never_overwrites_an_input(cli, board, as_folder):
+    given = board.parent if as_folder else board
+    assert cli("saturation", given, "--html", board)[0] == 2
+    with pytest.raises(toprung.InputError, match="overwrite an input"):
+        toprung.saturation(given).save_html(board)
     assert board.read_text(encoding="utf-8") == TABLE_8
+
+
+def test_a_page_among_the_inputs_is_written_anew(cli, board):
+    (page := board.with_name("page.html")).write_text("old")
+    assert cli("saturation", board.parent, "--html", page)[0] == 0
+    assert "ResNet-18" in page.read_text(encoding="utf-8")
 
 
 def test_standard_input_with_warnings_apart_and_no_heavy_import():

@@ -1,11 +1,12 @@
 """How hard are some datasets, and in which order should they come?"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toprung.api.datasets import Datasets, references_of
+from toprung.api.places import check_not_input, paths_among
 from toprung.datasets.locate import dataset_name, open_dataset
 from toprung.errors import InputError, suggest
 from toprung.files import Place, folders_of, write_text
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, repr=False)
 class Complexity(Comparison):
     """`datasets` as given, and their `order` from easy to hard. Index it by place or by name."""
+
+    _inputs: tuple[Path, ...] = field(default=(), compare=False, kw_only=True)
 
     def __getitem__(self, which: int | str) -> Measured:
         if isinstance(which, int):
@@ -47,6 +50,7 @@ class Complexity(Comparison):
         """Write one page that needs no network."""
         from toprung.report.complexity_page import render
 
+        check_not_input(Path(path).expanduser(), self._inputs)
         write_text(Path(path).expanduser(), render(self))
 
 
@@ -80,7 +84,7 @@ def measure_all(
     for dataset in opened:
         announce(dataset.name)
         measured.append(measure_dataset(dataset))
-    return Complexity(**vars(compare(measured)))
+    return Complexity(**vars(compare(measured)), _inputs=paths_among(*references))
 
 
 def _check_names(references: Sequence[str]) -> None:

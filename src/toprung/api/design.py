@@ -1,6 +1,5 @@
 """What `tiers` and `subset` share: reading a benchmark's items, and saving a result."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from numpy.typing import ArrayLike
 
 from toprung.api.inputs import options_of
+from toprung.api.places import check_output
 from toprung.design.image_sources import holds_images
-from toprung.design.places import check_output
 from toprung.errors import InputError, suggest
 from toprung.files import Place, write_text
 from toprung.phrases import some
@@ -68,10 +67,6 @@ class Saveable:
         """Write one page that needs no network."""
         check_output(Path(path).expanduser(), self._inputs)
         write_text(Path(path).expanduser(), self._summary().page())
-
-
-def paths_among(*given: object) -> tuple[Path, ...]:
-    return tuple(Path(each).expanduser().absolute() for each in given if isinstance(each, str | os.PathLike))
 
 
 def check_keywords(function: str, reading: Reading) -> None:

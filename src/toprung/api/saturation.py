@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from numpy.typing import ArrayLike
 
 from toprung.api.inputs import Results, check_top, inputs_of, options_of
+from toprung.api.places import check_not_input, paths_among
 from toprung.errors import InputError, suggest
 from toprung.files import write_text
 from toprung.report.saturation import sentences
@@ -26,6 +27,8 @@ _MOST_USED_UP_FIRST = ("saturated", "nearly-saturated", "tied", "discriminating"
 @dataclass(frozen=True, repr=False)
 class Saturation(Findings):
     """`benchmarks`, from the most used up to the least. Index it by place or by name."""
+
+    _inputs: tuple[Path, ...] = field(default=(), compare=False, kw_only=True)
 
     def __getitem__(self, which: int | str) -> Benchmark:
         if isinstance(which, int):
@@ -60,6 +63,7 @@ class Saturation(Findings):
         """Write one page that needs no network."""
         from toprung.report.saturation.html import render
 
+        check_not_input(Path(path).expanduser(), self._inputs)
         write_text(Path(path).expanduser(), render(self))
 
     def _repr_html_(self) -> str:
@@ -137,7 +141,8 @@ def saturation(
     reading = read(listed, options)
     pairs = zip(reading.sources, reading.ceilings, strict=True)
     benchmarks = [judge(source, top=int(top), ceiling=limit) for source, limit in pairs]
-    return Saturation(tuple(sorted(benchmarks, key=_room_order)), tuple(reading.warnings))
+    benchmarks.sort(key=_room_order)
+    return Saturation(tuple(benchmarks), tuple(reading.warnings), _inputs=paths_among(*listed, labels))
 
 
 def _room_order(benchmark: Benchmark) -> tuple[int, float]:

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from toprung.api.design import Reading, Saveable, check_keywords, paths_among, read_one
+from toprung.api.design import Reading, Saveable, check_keywords, read_one
 from toprung.api.inputs import Results, inputs_of
+from toprung.api.places import paths_among
 from toprung.design import subsets
 from toprung.design.counts import check_count
 from toprung.errors import InputError

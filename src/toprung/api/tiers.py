@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from toprung.api.datasets import one_dataset
-from toprung.api.design import Reading, Saveable, check_keywords, paths_among, read_one
+from toprung.api.design import Reading, Saveable, check_keywords, read_one
 from toprung.api.inputs import Results, check_top, inputs_of
+from toprung.api.places import paths_among
 from toprung.datasets.locate import open_dataset
 from toprung.design import graded
 from toprung.design.counts import check_count

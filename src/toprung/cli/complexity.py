@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from toprung.cli.options import dataset_options, json_option, print_json
-from toprung.errors import InputError
 
 
 @click.command(short_help="How hard are these datasets, and in which order?")
@@ -23,11 +22,12 @@ def complexity(
     toprung complexity my-photos/ --html complexity.html
     """
     from toprung.api.complexity import measure_all
+    from toprung.api.places import check_not_input, paths_among
     from toprung.report.complexity_text import print_comparison
     from toprung.report.terminal import open_console, print_line, print_warnings
 
-    if html is not None and html.resolve() in [Path(name).resolve() for name in datasets]:
-        raise InputError(f"--html {html} would overwrite an input. Choose another name.")
+    if html is not None:
+        check_not_input(html, paths_among(*datasets))
     aside = open_console(stderr=True)
     result = measure_all(
         datasets, data_dirs, skip_bad, lambda name: print_line(aside, f"Measuring {name}", "dim")

@@ -6,7 +6,6 @@ import click
 
 from toprung.cli.inputs import ResultsCommand, as_keywords, reading_flags
 from toprung.cli.options import json_option, print_json
-from toprung.errors import InputError
 
 _MOST_ROWS_INDENTED = 2000  # indenting JSON is several times slower, and nobody reads this much
 
@@ -29,13 +28,13 @@ def saturation(inputs: tuple[str, ...], html: Path | None, as_json: bool, **opti
     toprung saturation predictions/ --labels labels.npy --html report.html
     toprung saturation --n 400
     """
+    from toprung.api.places import check_not_input, paths_among
     from toprung.api.saturation import saturation as judge_inputs
     from toprung.report.saturation import sentences, terminal
     from toprung.report.terminal import print_warnings
 
-    read_from = [Path(name).resolve() for name in (*inputs, options["labels"]) if name]
-    if html is not None and html.resolve() in read_from:
-        raise InputError(f"--html {html} would overwrite an input. Choose another name.")
+    if html is not None:
+        check_not_input(html, paths_among(*inputs, options["labels"]))
     result = judge_inputs(inputs, **as_keywords(options))
     if as_json and sum(each.models for each in result.benchmarks) > _MOST_ROWS_INDENTED:
         click.echo(json.dumps(result.to_json(), ensure_ascii=False, allow_nan=False))

@@ -29,8 +29,7 @@ def listing_flags(command: F) -> F:
 
 
 def run(make: "Callable[..., Subset | Tiers]", inputs: tuple[str, ...], flags: dict[str, Any]) -> None:
-    from toprung.api.design import paths_among
-    from toprung.design.places import check_output
+    from toprung.api.places import check_output, paths_among
     from toprung.report.terminal import open_console, print_line
 
     out, html, as_json = (flags.pop(name) for name in ("out", "html", "as_json"))
