@@ -255,6 +255,97 @@ def test_a_layer_is_left_alone_unless_the_trace_shows_all_that_it_does(kind):
     assert (type(model.conv) is nn.Conv2d) == (kind is not Plain)
 
 
+class InTurn(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.pool = nn.Conv2d(3, 64, 3, padding=1), nn.MaxPool2d(2)
+        self.flatten, self.fc = nn.Flatten(), nn.Linear(1024, 4)
+
+    def forward(self, x):
+        return self.fc(self.flatten(self.pool(self.conv(x))))
+
+
+class ReadsASize(InTurn):
+    def forward(self, x):
+        return super().forward(x).reshape(-1, self.fc.out_features) / self.pool.kernel_size
+
+
+class AsksForTypes(InTurn):
+    def forward(self, x):
+        for layer in self.children():
+            x = layer(x).tanh() if isinstance(layer, nn.Linear) else layer(x)
+        return x
+
+
+class NamesALayerTwice(InTurn):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Sequential(self.flatten)
+
+    def forward(self, x):
+        return self.fc(self.head(self.pool(self.conv(x))))
+
+
+class KeepsAList(InTurn):
+    def __init__(self):
+        super().__init__()
+        self.layers = [self.conv, self.pool, self.flatten, self.fc]
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+@pytest.mark.parametrize("kind", [InTurn, ReadsASize, AsksForTypes, NamesALayerTwice, KeepsAList])
+def test_swaps_are_taken_back_when_the_model_can_tell(kind):
+    stock = kind().double()
+    ours = copy.deepcopy(stock)
+    fast.rewrite(ours, 8, grey=False, processor="fp32")
+    assert (kinds(ours) == kinds(stock)) == (kind is not InTurn)
+    assert_same_outputs_and_gradients(stock, ours, batch(8, False, 0)[0])
+
+
+@pytest.mark.parametrize(
+    "watch",
+    [
+        lambda layer: layer.register_forward_hook(print),
+        lambda layer: layer.register_full_backward_pre_hook(print),
+        lambda layer: layer.weight.register_hook(print),
+    ],
+)
+def test_a_layer_with_a_hook_is_left_alone(watch, monkeypatch):
+    monkeypatch.setattr(torch.utils.hooks.RemovableHandle, "next_id", 0)  # a program's first hook
+    model = InTurn()
+    watch(model.fc)
+    fast.rewrite(model, 8, grey=False, processor="fp32")
+    assert (type(model.fc), type(model.pool)) == (nn.Linear, TilePool)
+
+
+def test_pooling_trains_where_only_deterministic_algorithms_are_allowed():
+    stock = InTurn().double()
+    ours = copy.deepcopy(stock)
+    fast.rewrite(ours, 8, grey=False, processor="fp32")
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert_same_outputs_and_gradients(stock, ours, batch(8, False, 0)[0])
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+class NormalisesByFunction(nn.Module):
+    def forward(self, x):
+        return F.instance_norm(x)
+
+
+@pytest.mark.parametrize("norm", [nn.InstanceNorm2d(32), NormalisesByFunction(), nn.GroupNorm(4, 32)])
+def test_gradients_pass_back_through_a_normalisation(norm):
+    stock = nn.Sequential(nn.Conv2d(3, 32, 3), norm, nn.Conv2d(32, 8, 3, padding=1)).double()
+    ours = copy.deepcopy(stock)
+    fast.rewrite(ours, 8, grey=False, processor="fp32")
+    assert_same_outputs_and_gradients(stock, ours, batch(8, False, 0)[0])
+
+
 def test_rewriting_draws_no_random_numbers_and_moves_no_statistics():
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Dropout())
     before = torch.get_rng_state()

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from toprung.api.results import StudyResults
 from toprung.errors import WorkError
 from toprung.store.stages import CHECKPOINT, WEIGHTS, attempt_files, read_predictions, whole_record
+from toprung.training import fast
 from toprung.training.stage import train_stage
 from toprung.training.weights import starting_model
 
@@ -80,6 +81,22 @@ def test_a_damaged_checkpoint_is_named_and_its_epochs_are_trained_again(tmp_path
             train_here(noisy, tmp_path / "unbroken")
         )
     assert f"{checkpoint} is damaged" in caplog.text
+
+
+def test_a_checkpoint_whose_weights_lie_in_another_order_is_not_resumed(tmp_path, monkeypatch):
+    # At this size a GPU's layers and a processor's hold weights of the same names and shapes.
+    recipe = {"epochs": 2, "image_size": 36}
+    study = small_study(
+        [write_bars(tmp_path / "b.npz")], models=["simplecnn"], regimes=["direct"], recipe=recipe
+    )
+    job = plan_job(study, tmp_path / "out")
+    (stage,) = job.plan.stages
+    task, rewrite, trained = job.task(stage, job.seats[0]), fast.rewrite, []
+    with monkeypatch.context() as patch, pytest.raises(Stop):
+        patch.setattr(fast, "rewrite", lambda *args, **how: rewrite(*args, **how | {"processor": None}))
+        train_stage(task, stop)
+    train_stage(task, lambda epochs: trained.append(len(epochs)))
+    assert trained == [1, 2]
 
 
 def test_of_two_attempts_at_one_stage_the_first_to_finish_wins(tmp_path, noisy):

@@ -23,6 +23,7 @@ class Progress(Frozen):
     environment: Environment
     started_from: str | None
     epochs: tuple[Epoch, ...]
+    layout: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,9 @@ class Checkpoint:
     state: Mapping[str, Tensor]
     best: Mapping[str, Tensor]  # empty where the last epoch was the best
 
-    def fits(self, state: Mapping[str, Tensor]) -> bool:
-        return state.keys() == self.state.keys() and all(
-            value.shape == self.state[name].shape for name, value in state.items()
-        )
+    def fits(self, state: Mapping[str, Tensor], layout: tuple[str, ...]) -> bool:
+        ours, theirs = ({name: value.shape for name, value in each.items()} for each in (self.state, state))
+        return ours == theirs and layout == self.progress.layout
 
 
 def save_checkpoint(attempt: Path, checkpoint: Checkpoint, overtaken: Sequence[Path]) -> None:

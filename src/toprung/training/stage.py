@@ -50,7 +50,8 @@ def train_stage(task: Task, on_epoch: Callable[[Epochs], None] = lambda epochs: 
     used = _environment(task, saved)
     datasets = stage_data(task)
     learner = prepare(model, spec, used, datasets)
-    if saved and not saved.fits(learner.state()):
+    layout = fast.layout(learner.model)
+    if saved and not saved.fits(learner.state(), layout):
         saved = None  # left by another kind of device, which lays the weights out otherwise
     if saved:
         learner.restore(saved.state)
@@ -64,7 +65,7 @@ def train_stage(task: Task, on_epoch: Callable[[Epochs], None] = lambda epochs: 
         epochs += (_train_epoch(task, learner, datasets, epochs, step_limit, pacer),)
         if is_best := schedule.best_epoch(epochs) == len(epochs):
             best = learner.weights()
-        progress = Progress(environment=used, started_from=started_from, epochs=epochs)
+        progress = Progress(environment=used, started_from=started_from, epochs=epochs, layout=layout)
         try:
             save_checkpoint(attempt, Checkpoint(progress, learner.state(), {} if is_best else best), earlier)
         except WorkError:

@@ -3,17 +3,13 @@
 The trace is only read. The model keeps its own forward method, so whatever a trace misses still runs.
 """
 
-import copy
 import math
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import chain
+from contextlib import suppress
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 
-from toprung.models.randomness import own_randomness
 from toprung.training.fast.factoring import Axis
 from toprung.training.fast.flattening import PixelFlatten, PixelLinear
 from toprung.training.fast.layers import (
@@ -27,30 +23,44 @@ from toprung.training.fast.layers import (
     TrimmedConv,
 )
 from toprung.training.fast.pooling import TilePool
+from toprung.training.fast.tracing import Call, steps, trace
 
 _ELEMENTWISE: tuple[type, ...] = (nn.ReLU, nn.Tanh)
 
 
-@dataclass(frozen=True)
-class _Call:
-    """The one call of a layer."""
-
-    shape: torch.Size  # of its input
-    on_image: bool  # its input is the model's own
-    then: str | None  # the only layer that reads its output
-
-
 def rewrite(model: nn.Module, image_size: int, *, grey: bool, processor: str | None) -> None:
     """Change `model` in place. `grey`: its three input channels are always equal. `processor`: its precision,
-    if it will run on one and not on a GPU. A model that cannot be traced stays as it is.
+    if it will run on one and not on a GPU. A model stays as it is if it cannot be traced, or if its trace
+    would change.
     """
+    # Tracing runs the user's code on stand-in values, which can fail in any way.
     try:
-        calls = _trace(model, image_size, training=True)
-        if calls != _trace(model, image_size, training=False):
-            return
-    except Exception:  # tracing runs the user's code on stand-in values, which can fail in any way
+        before = [trace(model, image_size, training=training) for training in (True, False)]
+    except Exception:
         return
+    calls = before[0].calls
+    if calls != before[1].calls:
+        return
+    if any(each.has_instance_norm for each in before):
+        processor = None  # torch 2.13 gets its gradient wrong in some of the layouts that these layers give
     layers = {name: model.get_submodule(name) for name in calls}
+    _swap(model, calls, layers, grey=grey, processor=processor)
+    # A forward method may ask for a layer's type or attributes, or reach it by a reference of its own.
+    with suppress(Exception):
+        if [steps(model, training=training) for training in (True, False)] == [each.steps for each in before]:
+            return
+    for name, layer in layers.items():
+        model.set_submodule(name, layer)
+
+
+def _swap(
+    model: nn.Module,
+    calls: Mapping[str, Call],
+    layers: Mapping[str, nn.Module],
+    *,
+    grey: bool,
+    processor: str | None,
+) -> None:
     for name, call in calls.items():
         layer, then = layers[name], layers.get(call.then or "")
         if model.get_submodule(name) is not layer:  # swapped together with the layer before it
@@ -70,6 +80,11 @@ def rewrite(model: nn.Module, image_size: int, *, grey: bool, processor: str | N
         elif processor and call.then and _flattens_a_large_map(layer, call) and type(then) is nn.Linear:
             model.set_submodule(name, PixelFlatten())
             model.set_submodule(call.then, PixelLinear(then, call.shape[1]))
+
+
+def layout(model: nn.Module) -> tuple[str, ...]:
+    """Two states whose names and shapes agree still hold their weights in another order if this differs."""
+    return tuple(type(layer).__name__ for layer in model.modules())
 
 
 def standard_weights(model: nn.Module, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -96,26 +111,26 @@ def _pools_tiles(pool: nn.Module | None) -> bool:
     return plain and (pool.kernel_size, pool.stride, pool.padding, pool.ceil_mode) == (2, 2, 0, False)
 
 
-def _faster_pool(pool: nn.Module, call: _Call, processor: str | None) -> nn.Module:
+def _faster_pool(pool: nn.Module, call: Call, processor: str | None) -> nn.Module:
     is_covered = len(call.shape) == 4 and call.shape[2] % 2 == call.shape[3] % 2 == 0
     if processor and is_covered and _pools_tiles(pool):
         return TilePool(largest=type(pool) is nn.MaxPool2d)
     return pool
 
 
-def _flattens_a_large_map(layer: nn.Module, call: _Call) -> bool:
+def _flattens_a_large_map(layer: nn.Module, call: Call) -> bool:
     """Reordering a small map costs next to nothing, and the image itself is not always channels-last."""
     if type(layer) is not nn.Flatten or (layer.start_dim, layer.end_dim) != (1, -1):
         return False
     return len(call.shape) == 4 and not call.on_image and math.prod(call.shape[1:]) >= 1024
 
 
-def _is_plain_conv(conv: nn.Conv2d, call: _Call) -> bool:
+def _is_plain_conv(conv: nn.Conv2d, call: Call) -> bool:
     return conv.padding_mode == "zeros" and not isinstance(conv.padding, str) and len(call.shape) == 4
 
 
 def _block_pool(
-    conv: nn.Conv2d, call: _Call, calls: Mapping[str, _Call], layers: Mapping[str, nn.Module]
+    conv: nn.Conv2d, call: Call, calls: Mapping[str, Call], layers: Mapping[str, nn.Module]
 ) -> str | None:
     """The 2 x 2 average pooling that alone reads this narrow convolution, through an activation."""
     if conv.out_channels > 8 or (conv.groups, conv.stride, conv.dilation) != (1, (1, 1), (1, 1)):
@@ -127,7 +142,7 @@ def _block_pool(
     return name if type(pool := layers.get(name)) is nn.AvgPool2d and _pools_tiles(pool) else None
 
 
-def _faster_conv(conv: nn.Conv2d, call: _Call, *, grey: bool, processor: str | None) -> nn.Module:
+def _faster_conv(conv: nn.Conv2d, call: Call, *, grey: bool, processor: str | None) -> nn.Module:
     if grey and call.on_image and conv.groups == 1:
         return GreyConv(conv)
     rows, columns = (
@@ -161,37 +176,3 @@ def _suits_one_matrix(axis: Axis) -> bool:
 
 def _suits_patches(axis: Axis) -> bool:
     return axis.kernel <= 3 and axis.size <= 8 and axis.outputs <= (4 if axis.kernel == 1 else 2)
-
-
-def _trace(model: nn.Module, image_size: int, *, training: bool) -> dict[str, _Call]:
-    """The layers that are called once, and whose weights nothing else reads or watches."""
-    model = copy.deepcopy(model).train(training)
-    graph = fx.Tracer().trace(model)
-    nodes = [node for node in graph.nodes if node.op == "call_module"]
-    read = [node.target for node in graph.nodes if node.op == "get_attr"]
-    times_called = Counter(node.target for node in nodes)
-    owners = Counter(id(weight) for _, weight in model.named_parameters(remove_duplicate=False))
-    shapes: dict[nn.Module, list[torch.Size]] = {}
-    free = []
-    for node in nodes:
-        layer = model.get_submodule(node.target)
-        hooked = any(chain(layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks))
-        shared = any(owners[id(weight)] > 1 for weight in layer.parameters())
-        is_read = any(target.startswith(f"{node.target}.") for target in read)
-        if times_called[node.target] == 1 and len(node.args) == 1 and not (hooked or shared or is_read):
-            free.append(node)
-            layer.register_forward_pre_hook(
-                lambda layer, args: shapes.setdefault(layer, []).append(
-                    getattr(args[0], "shape", torch.Size())
-                )
-            )
-    with torch.no_grad(), own_randomness():
-        model(torch.zeros(2, 3, image_size, image_size, dtype=next(model.parameters()).dtype))
-    calls = {}
-    for node in free:
-        (shape,) = shapes[model.get_submodule(node.target)]
-        source, users = node.args[0], list(node.users)
-        then = str(users[0].target) if len(users) == 1 and users[0].op == "call_module" else None
-        # With a second reader, the image might have been changed in place.
-        calls[str(node.target)] = _Call(shape, source.op == "placeholder" and len(source.users) == 1, then)
-    return calls

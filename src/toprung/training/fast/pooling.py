@@ -42,4 +42,6 @@ class TilePool(nn.Module):
         self._function = _Largest if largest else _Mean
 
     def forward(self, x: Tensor) -> Tensor:
+        if self._function is _Largest and torch.are_deterministic_algorithms_enabled():
+            return F.max_pool2d(x, 2)  # torch then refuses to unpool
         return self._function.apply(x)  # type: ignore[no-any-return, no-untyped-call]

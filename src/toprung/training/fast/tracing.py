@@ -1,0 +1,83 @@
+"""What a model's forward method does, and which of its layers are free to be swapped."""
+
+import copy
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import fx, nn
+from torch.nn import functional as F
+
+from toprung.models.randomness import own_randomness
+
+
+@dataclass(frozen=True)
+class Call:
+    """The one call of a layer."""
+
+    shape: torch.Size  # of its input
+    on_image: bool  # its input is the model's own
+    then: str | None  # the only layer that reads its output
+
+
+@dataclass(frozen=True)
+class Trace:
+    calls: Mapping[str, Call]  # of the layers that are called once, and that nothing else reads or watches
+    steps: str
+    has_instance_norm: bool
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        is_stand_in = type(m).__module__.startswith(f"{__package__}.")
+        return is_stand_in or super().is_leaf_module(m, module_qualified_name)
+
+
+def steps(model: nn.Module, *, training: bool) -> str:
+    """The forward method as text, in which a layer is only its name."""
+    return str(_Tracer().trace(copy.deepcopy(model).train(training)))
+
+
+def trace(original: nn.Module, image_size: int, *, training: bool) -> Trace:
+    model = copy.deepcopy(original).train(training)
+    graph = _Tracer().trace(model)
+    nodes = [node for node in graph.nodes if node.op == "call_module"]
+    read = [node.target for node in graph.nodes if node.op == "get_attr"]
+    times_called = Counter(node.target for node in nodes)
+    owners = Counter(id(weight) for _, weight in model.named_parameters(remove_duplicate=False))
+    shapes: dict[nn.Module, list[torch.Size]] = {}
+    free = []
+    for node in nodes:
+        layer = model.get_submodule(node.target)
+        hooked = _is_hooked(original.get_submodule(node.target))  # a copy's weights lose their hooks
+        shared = any(owners[id(weight)] > 1 for weight in layer.parameters())
+        is_read = any(target.startswith(f"{node.target}.") for target in read)
+        if times_called[node.target] == 1 and len(node.args) == 1 and not (hooked or shared or is_read):
+            free.append(node)
+            layer.register_forward_pre_hook(
+                lambda layer, args: shapes.setdefault(layer, []).append(
+                    getattr(args[0], "shape", torch.Size())
+                )
+            )
+    with torch.no_grad(), own_randomness():
+        model(torch.zeros(2, 3, image_size, image_size, dtype=next(model.parameters()).dtype))
+    calls = {}
+    for node in free:
+        (shape,) = shapes[model.get_submodule(node.target)]
+        source, users = node.args[0], list(node.users)
+        then = str(users[0].target) if len(users) == 1 and users[0].op == "call_module" else None
+        # With a second reader, the image might have been changed in place.
+        calls[str(node.target)] = Call(shape, source.op == "placeholder" and len(source.users) == 1, then)
+    return Trace(calls, str(graph), _has_instance_norm(model, graph))
+
+
+def _is_hooked(layer: nn.Module) -> bool:
+    hooks = [layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks]
+    return any(hooks) or any(weight._backward_hooks for weight in layer.parameters())
+
+
+def _has_instance_norm(model: nn.Module, graph: fx.Graph) -> bool:
+    return any(isinstance(layer, nn.modules.instancenorm._InstanceNorm) for layer in model.modules()) or any(
+        node.target in (F.instance_norm, torch.instance_norm) for node in graph.nodes
+    )
