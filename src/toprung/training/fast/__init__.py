@@ -71,7 +71,7 @@ def _swap(
                 model.set_submodule(pool, BlockMean(layer))
             else:
                 model.set_submodule(name, _faster_conv(layer, call, grey=grey, processor=processor))
-        elif type(layer) is nn.ReLU and call.then in calls and _is_plain_max_pool(layers[call.then]):
+        elif type(layer) is nn.ReLU and call.then and _is_plain_max_pool(then):
             # The two commute, and after pooling there is a quarter as much to rectify.
             model.set_submodule(name, _faster_pool(layers[call.then], call, processor))
             model.set_submodule(call.then, nn.ReLU())
@@ -96,7 +96,7 @@ def standard_weights(model: nn.Module, state: Mapping[str, Tensor]) -> dict[str,
     return {name: value.clone(memory_format=torch.contiguous_format) for name, value in weights.items()}
 
 
-def _is_plain_max_pool(layer: nn.Module) -> bool:
+def _is_plain_max_pool(layer: nn.Module | None) -> bool:
     return type(layer) is nn.MaxPool2d and not layer.return_indices
 
 
