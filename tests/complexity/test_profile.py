@@ -151,3 +151,25 @@ def test_mnist_has_its_published_figures(real_data):
     assert round(profile.measures["nearest_neighbour_error"].value, 2) == 0.03
     assert [round(value) for value in profile.dimension_by_k.values()] == [7, 11, 12, 13]  # Pope et al. 2021
     assert profile.pairs[0].classes == (4, 9)
+
+
+def test_a_class_that_lies_in_one_group_is_left_unscored(blobs):
+    data = blobs([100, 100, 10], 4)
+    profile = measure(replace(data, groups=np.where(data.labels == 2, 500, np.arange(210) // 2)))
+    assert (profile.difficulty.value, profile.query_items) == (0, 200)
+    assert any("lie in one group were not scored: 1" in note for note in profile.notes)
+
+
+def test_a_class_of_one_image_has_no_say_in_the_fisher_ratio(blobs):
+    data = blobs([50, 50, 1], 1)
+    data.images[:, 0, 0] = (data.labels == 2)[:, None]
+    with_it, without = (
+        measure(each).measures["fisher_ratio"] for each in (data, rows_of(data, data.labels < 2))
+    )
+    assert with_it.value == pytest.approx(without.value)
+
+
+def test_the_spectral_gradient_stays_in_its_range_and_owns_up_to_tiny_classes(blobs):
+    assert measure(blobs([30, 30], 0)).measures["cumulative_spectral_gradient"].high == 1
+    for size in (3, 4):
+        assert any("spectral" in note for note in measure(blobs([200, size], 4)).notes) == (size == 3)

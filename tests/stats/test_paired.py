@@ -14,6 +14,7 @@ from statsmodels.stats.proportion import (
     proportions_ztest,
 )
 
+import toprung
 from toprung.stats import paired, proportions
 from toprung.stats.ranks import separate_by_p_values, separate_by_scores
 
@@ -92,3 +93,17 @@ def test_bisection_separates_the_same_pairs_as_listing_them(right):
     quick = separate_by_scores(scores, 200)
     for part in ("ahead", "behind", "group"):
         assert getattr(quick, part).tolist() == getattr(listed, part).tolist()
+
+
+def test_one_graded_item_on_which_models_agree_does_not_make_four_differences_significant():
+    values = np.zeros((2, 1000))
+    values[:, :800], values[0, 800:804], values[:, 0] = 1, 1, 0.5
+    assert paired.pair_p_values(values)[0, 1] == pytest.approx(stats.binomtest(4, 4).pvalue)
+
+
+def test_models_that_seldom_disagree_do_not_promise_a_gap_that_no_exact_test_finds():
+    values = np.ones((2, 1000))
+    values[:, :50], values[1, 50] = 0, 0
+    gap = toprung.saturation(values, layout="items")[0].detectable_gap
+    needed = next(count for count in range(1, 20) if stats.binomtest(count, count).pvalue <= 0.05)
+    assert stats.binom.sf(needed - 1, 1000, gap) == pytest.approx(0.8, abs=0.005)

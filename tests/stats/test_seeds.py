@@ -79,7 +79,9 @@ def test_class_weights_are_not_taken_for_noise():
     random, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [380, 10, 10])
     weights = item_weights(labels, "balanced_accuracy")
     perfect = np.ones((3, 400)) * weights, labels
-    assert across_test_sets(perfect, perfect) == Estimate(0.0)
+    # One image's share of the score, for each class of each set, by Student's t with 2 degrees of freedom.
+    half = 4.303 * np.sqrt(2 * sum((1 / (3 * size)) ** 2 for size in (380, 10, 10)))
+    assert across_test_sets(perfect, perfect).high == pytest.approx(half, rel=1e-3)
 
     def verdict(seeds, recall):
         tables = [random.random((seeds, 400)) < np.where(labels, rare, 0.95) for rare in (recall, 0.3)]
@@ -87,6 +89,29 @@ def test_class_weights_are_not_taken_for_noise():
 
     assert [verdict(3, 0.9) for _ in range(200)].count("helps") > 100
     assert [verdict(2, 0.3) for _ in range(500)].count("inconclusive") >= 475
+
+
+@pytest.mark.parametrize("rare", [2, 3, 5])
+def test_a_few_images_that_agree_are_not_taken_for_certainty(rare):
+    random, labels = np.random.default_rng(rare), np.repeat([0, 1], [200, rare])
+    weights = item_weights(labels, "balanced_accuracy")
+
+    def estimate(*recalls):
+        """Each model's seeds solve the same rare images."""
+        tables = [
+            np.hstack([random.random((3, 200)) < 0.97, np.tile(random.random(rare) < recall, (3, 1))])
+            for recall in recalls
+        ]
+        return over_seeds_and_items((1.0 * tables[0] - tables[1]) * weights, labels)
+
+    assert sum(estimate(0.5, 0.5).p < 0.05 for _ in range(400)) <= 20
+    assert sum(each.low <= 0.45 <= each.high for each in (estimate(0.9, 0) for _ in range(400))) >= 380
+
+
+def test_a_perfect_model_beats_one_that_ignores_the_rare_class():
+    labels = np.repeat([0, 1], [900, 100])
+    gains = np.tile((labels == 1) * item_weights(labels, "balanced_accuracy"), (3, 1))
+    assert verdicts([over_seeds_and_items(gains, labels)]) == ["helps"]
 
 
 def test_a_drop_between_equal_test_sets_is_rarely_called_real():

@@ -6,13 +6,12 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from toprung.phrases import counted
 from toprung.scores.evidence import pair_tests
 from toprung.scores.model import Responses
 from toprung.stats.interval import Interval
-from toprung.stats.proportions import ALPHA
+from toprung.stats.proportions import ALPHA, critical_t
 
 Positions = NDArray[np.intp]
 Outcome = Literal["better", "worse", "inconclusive"]
@@ -182,5 +181,5 @@ def _over_splits(results: NDArray[np.float64], lowest: float = 0.0) -> Interval:
     s^2 (1 / splits + judges / choosers), and the two halves are equal.
     """
     splits, mean = len(results), float(results.mean())
-    half = float(special.stdtrit(splits - 1, 1 - ALPHA / 2) * results.std(ddof=1) * (1 / splits + 1) ** 0.5)
+    half = float(critical_t(splits - 1) * results.std(ddof=1) * (1 / splits + 1) ** 0.5)
     return Interval(mean, max(lowest, mean - half), min(1.0, mean + half))

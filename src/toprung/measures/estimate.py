@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from toprung.datasets.imageset import Labels
 from toprung.stats.interval import Interval
-from toprung.stats.proportions import ALPHA, Floats, wilson
+from toprung.stats.proportions import Floats, critical_t, wilson
 
 
 def image_weights(labels: Labels, shares: NDArray[Any] | None = None) -> Floats:
@@ -42,5 +41,5 @@ def mean(values: Floats, weights: Floats, inflation: float = 1) -> Interval:
 
 def around(value: float, variance: float, freedom: float) -> Interval:
     """Student's interval for a figure that cannot be negative."""
-    half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * variance**0.5
+    half = critical_t(freedom) * variance**0.5
     return Interval(value, max(0.0, value - half), value + half)

@@ -22,6 +22,8 @@ def fisher_ratio(images: Images, labels: Labels, inflation: float = 1) -> Interv
     None where no pixel varies, or where one tells the classes apart so well that the ratio has no bound.
     """
     pixels = images.reshape(len(images), -1)
+    if (is_alone := np.bincount(labels)[labels] == 1).any():  # one image has no scatter to set against
+        pixels, labels = pixels[~is_alone], labels[~is_alone]
     _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
     n, classes = len(labels), len(counts)
     means = np.zeros((classes, pixels.shape[1]))
@@ -75,7 +77,9 @@ def spectral_gradient(labels: Labels, neighbour_labels: Labels, inflation: float
     group = np.arange(len(labels)) % groups
     partial = [_gradient(labels[group != out], neighbour_labels[group != out]) for out in range(groups)]
     variance = (groups - 1) * float(np.var(partial))
-    return around(_gradient(labels, neighbour_labels), variance * inflation, groups - 1)
+    found = around(_gradient(labels, neighbour_labels), variance * inflation, groups - 1)
+    full_overlap = max(found.value, len(np.unique(labels)) - 1.0)
+    return Interval(found.value, found.low, min(found.high, full_overlap))
 
 
 def _gradient(labels: Labels, neighbour_labels: Labels) -> float:

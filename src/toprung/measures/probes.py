@@ -21,13 +21,13 @@ _MOST_LOGITS = 2_000_000  # images x classes, which sets the cost of a step
 _STEPS = 100
 
 
-def principal_features(images: Images, components: int = COMPONENTS) -> Floats:
+def principal_features(images: Images) -> Floats:
     """The leading components of the pixels. Brightness and contrast of the whole set do not matter."""
     pixels = images.reshape(len(images), -1)
     fitted = pixels[:: -(-len(pixels) // _IMAGES_FOR_COMPONENTS)].astype(np.float32)
     centre = fitted.mean(axis=0)
     _, lengths, axes = randomized_svd(
-        fitted - centre, min(components, *fitted.shape), n_iter=2, random_state=0
+        fitted - centre, min(COMPONENTS, *fitted.shape), n_iter=2, random_state=0
     )
     spreads = lengths / np.sqrt(len(fitted))
     varies = spreads > max(1e-3, 1e-4 * spreads[0])

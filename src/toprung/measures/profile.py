@@ -74,11 +74,11 @@ def measure(train: Split) -> Profile:
         query_items=len(queries),
         copies=sample.copies,
         image_shape=images.shape[1:],
-        notes=(*sample.notes, *_caveats(measures, len(labels))),
+        notes=(*sample.notes, *_caveats(measures, len(labels), int(np.bincount(labels)[truth].min()))),
     )
 
 
-def _caveats(measures: dict[str, Interval | None], images: int) -> list[str]:
+def _caveats(measures: dict[str, Interval | None], images: int, smallest_class: int) -> list[str]:
     notes = []
     if measures["intrinsic_dimension"] is None:
         notes.append(
@@ -88,4 +88,9 @@ def _caveats(measures: dict[str, Interval | None], images: int) -> list[str]:
         notes.append(f"With only {images:,} images, the intrinsic dimension is likely to be too low.")
     if measures["fisher_ratio"] is None:
         notes.append("There is no Fisher ratio: no pixel varies, or one tells the classes apart perfectly.")
+    if smallest_class <= SPECTRAL_NEIGHBOURS:
+        notes.append(
+            f"The spectral gradient is too high: a class of {smallest_class} images "
+            f"cannot give each of them {SPECTRAL_NEIGHBOURS} neighbours."
+        )
     return notes

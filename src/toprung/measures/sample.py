@@ -65,9 +65,12 @@ def draw_sample(train: Split) -> Sample:
         )
     if unscored := len(np.unique(train.labels[rows])) - _scorable_classes(labels):
         notes.append(f"Classes with under two distinct training images were not scored: {unscored:,}.")
-    scorable = np.flatnonzero(np.bincount(labels)[labels] >= 2)
-    queries = scorable[evenly_by_class(labels[scorable], QUERIES)]
     groups, remarks = _usable_groups(labels, None if train.groups is None else train.groups[rows[kept]])
+    judges = np.bincount(labels if groups is None else _class_of_each_group(labels, groups))
+    if alone := _scorable_classes(labels) - int((judges >= 2).sum()):
+        remarks.append(f"Classes whose training images all lie in one group were not scored: {alone:,}.")
+    scorable = np.flatnonzero(judges[labels] >= 2)
+    queries = scorable[evenly_by_class(labels[scorable], QUERIES)]
     return Sample(images[kept], labels, groups, rows[kept], queries, copies, (*notes, *remarks))
 
 
@@ -75,10 +78,14 @@ def _usable_groups(labels: Labels, groups: Labels | None) -> tuple[Labels | None
     if groups is None or len(np.unique(groups)) == len(groups):
         return None, []
     groups = np.unique(groups, return_inverse=True)[1]
-    class_of_each_group = np.unique(np.column_stack([labels, groups]), axis=0)[:, 0]
-    if _scorable_classes(class_of_each_group) < 2:
+    if _scorable_classes(_class_of_each_group(labels, groups)) < 2:
         return None, ["Too few classes span two groups to keep groups apart, so the errors may be too low."]
     return groups, ["An image was judged only by images of other groups."]
+
+
+def _class_of_each_group(labels: Labels, groups: Labels) -> Labels:
+    """A group that holds several classes stands once for each."""
+    return np.unique(np.column_stack([labels, groups]), axis=0)[:, 0]
 
 
 def evenly_by_class(labels: Labels, total: int) -> Rows:

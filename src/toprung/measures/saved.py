@@ -9,7 +9,7 @@ from toprung.errors import WorkError
 from toprung.files import write_bytes
 from toprung.measures.profile import Profile, measure
 
-_VERSION = 3  # raise it when any measure, interval or note changes
+_VERSION = 4  # raise it when any measure, interval or note changes
 _AS_JSON = TypeAdapter(Profile)
 
 

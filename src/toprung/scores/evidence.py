@@ -75,6 +75,8 @@ def from_items(source: Responses, order: Counts, middle: int) -> Evidence:
         gap: float | None = proportions.detectable_z() * (variance / items) ** 0.5
     else:
         gap = proportions.detectable_gap(float(scores.max()), source.effective_items)
+    if binary and gap is not None:
+        gap = max(gap, proportions.least_detectable_gap(items))
     return Evidence(
         test,
         low[order],

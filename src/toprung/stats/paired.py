@@ -11,6 +11,7 @@ from scipy import special
 from toprung.stats.proportions import Floats
 
 _BLOCK_CELLS = 4_000_000
+_MANY_DIFFERENCES = 30  # a sign test on more than these passes any correction
 
 
 def holm(p_values: ArrayLike) -> Floats:
@@ -56,7 +57,15 @@ def pair_p_values(values: NDArray[Any]) -> Floats:
         p = mcnemar(own[first] - both, own[second] - both)
     else:
         means = values.mean(axis=1, dtype=np.float64)
-        p = _paired_t(means[first] - means[second], (own[first] + own[second] - 2 * both) / items, items)
+        squares = own[first] + own[second] - 2 * both
+        p = _paired_t(means[first] - means[second], squares / items, items)
+        # Differences that hardly vary make t explode, yet they can never say more than a sign test does.
+        differing = np.full(len(p), items)
+        # No difference exceeds 1, so at least `squares` items differ, and most pairs need no count.
+        unsure = np.flatnonzero((squares <= _MANY_DIFFERENCES) & (p < 0.5 ** (squares - 1)))
+        for pairs in np.array_split(unsure, 1 + len(unsure) * items // _BLOCK_CELLS):
+            differing[pairs] = np.count_nonzero(values[first[pairs]] != values[second[pairs]], axis=1)
+        p = np.maximum(p, 0.5 ** np.maximum(differing - 1, 0))
     table = np.ones((models, models))
     table[first, second] = table[second, first] = p
     return table
@@ -67,8 +76,7 @@ def _paired_t(gap: Floats, mean_square: Floats, items: int) -> Floats:
         return np.ones_like(gap)
     error = np.sqrt(np.maximum(mean_square - gap**2, 1e-30) / (items - 1))
     p = 2 * special.stdtr(items - 1, -np.abs(gap) / error)
-    # Differences that hardly vary make t explode, yet n items can never say more than a sign test does.
-    return np.where(np.abs(gap) < 1e-12, 1.0, np.maximum(p, 0.5 ** (items - 1)))
+    return np.where(np.abs(gap) < 1e-12, 1.0, p)
 
 
 def weighted_mcnemar(values: Floats) -> Floats:

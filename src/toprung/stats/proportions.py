@@ -16,6 +16,11 @@ def critical_z(alpha: float) -> float:
     return float(-special.ndtri(alpha / 2))
 
 
+def critical_t(freedom: float) -> float:
+    """The half-width of Student's 95% interval, in standard errors."""
+    return float(special.stdtrit(freedom, 1 - ALPHA / 2))
+
+
 def detectable_z(alpha: float = ALPHA) -> float:
     """How many standard errors a true gap must span for a test at `alpha` to find it four times in five."""
     return critical_z(alpha) + float(special.ndtri(POWER))
@@ -32,7 +37,7 @@ def wilson(scores: ArrayLike, n: ArrayLike) -> tuple[Floats, Floats]:
 
 def student_widening(samples: int) -> float:
     """How much wider Student's 95% interval is than the normal one."""
-    return float(special.stdtrit(samples - 1, 1 - ALPHA / 2)) / critical_z(ALPHA)
+    return critical_t(samples - 1) / critical_z(ALPHA)
 
 
 def two_proportions(first: float, others: ArrayLike, n: int) -> Floats:
@@ -54,6 +59,15 @@ def detectable_gap(score: float, n: int) -> float | None:
     """The smallest true gap below `score` that n items detect. None where not even a score of 0 would do."""
     gap = float(gap_below(score, n, detectable_z()))
     return gap if 0 < gap <= score else None
+
+
+def least_detectable_gap(n: int) -> float:
+    """For right and wrong answers to the same n items, however seldom two models disagree.
+
+    The exact test needs so many disagreements, all one way, and their number is at worst Poisson's.
+    """
+    needed = math.ceil(1 - math.log2(ALPHA))
+    return float(special.gammaincinv(needed, POWER)) / n
 
 
 def items_to_detect(gap: float, variance: float, alpha: float) -> int | None:

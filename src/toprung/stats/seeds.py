@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from toprung.stats.proportions import critical_t
+
 Table = NDArray[np.float64]
 # The class of each item, where the score fixes the classes' shares, so that only items within a class vary.
 Strata = NDArray[np.int64] | None
@@ -35,7 +37,7 @@ def _student(mean: float, variance: float, seeds: int) -> Estimate:
         # Seeds that agree exactly show that the measure is coarse, not that it is certain.
         return Estimate(mean)
     error = math.sqrt(variance)
-    half = float(special.stdtrit(seeds - 1, 0.975)) * error
+    half = critical_t(seeds - 1) * error
     return Estimate(mean, mean - half, mean + half, float(2 * special.stdtr(seeds - 1, -abs(mean) / error)))
 
 
@@ -57,7 +59,9 @@ def _variances(table: Table, strata: Strata) -> tuple[float, float]:
             by_items += float(by_item[0]) ** 2
             continue
         residuals = part - part.mean(axis=1, keepdims=True) - by_item + part.mean()
-        by_items += count * float(by_item.var(ddof=1))
+        # A class's few items may all agree by chance, so it keeps the noise that one of them would have.
+        least = 0.0 if strata is None else float(by_item.mean()) ** 2
+        by_items += max(least, count * float(by_item.var(ddof=1)))
         residual += count * float((residuals**2).sum()) / ((seeds - 1) * (count - 1)) / seeds
     return by_items / items**2, residual / items**2
 
