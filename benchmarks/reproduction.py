@@ -1,26 +1,34 @@
 """The tables of docs/reproduction.md, from the results.json files of the studies. It trains nothing.
 
-python benchmarks/reproduction.py docs/reproduction/paper.json [the results.json of controls.toml]
+python benchmarks/reproduction.py [FOLDER]
+
+The folder, docs/reproduction by default, holds MODEL.json from `toprung run paper --models MODEL` for each
+model that is done, and controls.json from controls.toml. So each study can run apart from the others.
 """
 
 import json
+import math
 import sys
 from collections import defaultdict
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+import toprung
 from toprung.stats.indices import saturation_index
-from toprung.stats.seeds import over_seeds
+from toprung.stats.seeds import Estimate, over_seeds
 
+# From the smallest model to the largest.
 TABLE_8 = {
     "lenet5": {"mnist": 98.8, "fashion-mnist": 88.1, "cifar10": 71.0},
     "simplecnn": {"mnist": 99.0, "fashion-mnist": 89.0, "cifar10": 72.5},
     "resnet18": {"mnist": 99.3, "fashion-mnist": 91.3, "cifar10": 77.8},
 }
 DATASETS = list(TABLE_8["lenet5"])
-REGIMES = ("direct", "curriculum")
-FROM_VERDICT = {"helps": "supported", "hurts": "contradicted", "inconclusive": "not settled"}
+LATER = DATASETS[1:]  # on the first, the curriculum is direct training
+TEST_IMAGES = 10_000
 
 
 def table(heads, rows):
@@ -28,133 +36,147 @@ def table(heads, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def interval(mean, low, high, form="+.2f"):
-    return f"{mean:{form}}" + ("" if low is None else f" ({low:{form}} to {high:{form}})")
+def interval(estimate, form, shown=lambda value: value):
+    mean = format(shown(estimate.mean), form)
+    if estimate.low is None:
+        return mean
+    return f"{mean} ({shown(estimate.low):{form}} to {shown(estimate.high):{form}})"
 
 
-def difference(found, scale=100, form="+.2f"):
-    """In points, unless another scale is given."""
-    return interval(*(found[key] and scale * found[key] for key in ("difference", "low", "high")), form)
+def points(estimate):
+    return interval(estimate, "+z.2f", lambda value: 100 * value)
 
 
-def arms_of(results):
-    arms = defaultdict(list)
-    for run in sorted(results["runs"], key=lambda run: run["seed"]):
-        arms[run["model"], run["regime"], run["dataset"]].append(run)
-    return dict(arms)
-
-
-def column(runs, key):
-    return np.array([run[key] for run in runs])
-
-
-def accuracies(arms, models):
-    rows = []
-    for dataset in DATASETS:
-        for model in models:
-            runs, paper = arms[model, "direct", dataset], TABLE_8[model][dataset]
-            ours = over_seeds(100 * column(runs, "test_accuracy"))
-            curve = np.array([[e["val_accuracy"] for e in run["epochs"][:5]] for run in runs]).max(axis=1)
-            cells = [interval(ours.mean, ours.low, ours.high, ".2f"), f"{paper}", f"{ours.mean - paper:+.1f}"]
-            rows.append([dataset, f"`{model}`", *cells, f"{100 * curve.mean():.1f}"])
-    return table(["Dataset", "Model", "Ours", "Table 8", "Gap", "Validation, within 5 epochs"], rows)
-
-
-def indices(results, arms, models):
-    verdicts = {each["name"]: each["verdict"] for each in results["saturation"] if each["regime"] == "direct"}
-    rows = []
-    for dataset in DATASETS:
-        ours = saturation_index(
-            [column(arms[model, "direct", dataset], "test_accuracy").mean() for model in models]
-        )
-        same = saturation_index([TABLE_8[model][dataset] for model in models])
-        rows.append([dataset, f"{ours:.3f}", f"{same:.3f}", f"`{verdicts[dataset]}`"])
-    return table(["Dataset", "Our S", "The paper's, of the same models", "Verdict"], rows)
-
-
-def generalising(results):
-    rows = [
-        [each["dataset"], f"`{each['model']}`", difference(each), FROM_VERDICT[each["verdict"]]]
-        for each in results["comparisons"]
-    ]
-    return table(["Dataset", "Model", "Curriculum less direct, points", "Claim"], rows)
-
-
-def claimed(results, claim, head, **shown):
-    rows = [
-        [
-            each["dataset"],
-            " less ".join(f"`{name}`" for name in (each["model"], each["larger_model"]) if name),
-            difference(each, **shown),
-            each["verdict"],
-        ]
-        for each in results["claims"]
-        if each["claim"] == claim
-    ]
-    return table(["Dataset", "Model", head, "Claim"], rows)
-
-
-def above_zero(estimate):
+def verdict(estimate, sign=1):
+    """Of the claim that the estimate has this sign."""
     if estimate.low is None or estimate.low <= 0 <= estimate.high:
         return "not settled"
-    return "supported" if estimate.low > 0 else "contradicted"
+    return "supported" if sign * estimate.mean > 0 else "contradicted"
 
 
-def apart(results, arms, models):
-    verdicts = {(each["name"], each["regime"]): each["verdict"] for each in results["saturation"]}
+def estimate_of(row):
+    return Estimate(row["difference"], row["low"], row["high"])
+
+
+def less(first, second):
+    """From the two intervals alone, as if independent (Zou and Donner 2008, Stat. Med. 27:1693)."""
+    mean = first.mean - second.mean
+    if first.low is None or second.low is None:
+        return Estimate(mean)
+    below = math.hypot(first.mean - first.low, second.high - second.mean)
+    above = math.hypot(first.high - first.mean, second.mean - second.low)
+    return Estimate(mean, mean - below, mean + above)
+
+
+def by_seed(study, regime, dataset, key="test_accuracy"):
+    runs = [run for run in study["runs"] if (run["regime"], run["dataset"]) == (regime, dataset)]
+    return np.array([run[key] for run in sorted(runs, key=lambda run: run["seed"])])
+
+
+def only(rows, **wanted):
+    (row,) = (row for row in rows if wanted.items() <= row.items())
+    return row
+
+
+def gain(study, dataset):
+    return estimate_of(only(study["comparisons"], dataset=dataset))
+
+
+def accuracies(studies):
     rows = []
-    for dataset in DATASETS[1:]:
-        seeds = min(len(arms[model, regime, dataset]) for model in models for regime in REGIMES)
-        scores = [
-            [column(arms[model, regime, dataset][:seeds], "test_accuracy") for model in models]
-            for regime in REGIMES
+    for dataset in DATASETS:
+        for model, study in studies.items():
+            ours, paper = over_seeds(100 * by_seed(study, "direct", dataset)), TABLE_8[model][dataset]
+            gap = f"{ours.mean - paper:+.1f}"
+            rows.append([dataset, f"`{model}`", interval(ours, ".2f"), f"{paper}", gap])
+    return table(["Dataset", "Model", "Ours", "Table 8", "Gap"], rows)
+
+
+def index_by_seed(studies, regime, dataset):
+    scores = [by_seed(study, regime, dataset) for study in studies.values()]
+    return np.array([saturation_index(of_seed) for of_seed in zip(*scores, strict=True)])
+
+
+def indices(studies):
+    means = defaultdict(list)
+    for dataset in DATASETS:
+        for study in studies.values():
+            means[dataset].append(by_seed(study, "direct", dataset).mean())
+    judged = toprung.saturation(pd.DataFrame({"model": list(studies), **means}), n=TEST_IMAGES, chance=0.1)
+    rows = [
+        [
+            dataset,
+            interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), ".3f"),
+            f"{saturation_index([TABLE_8[model][dataset] for model in studies]):.3f}",
+            f"`{judged[dataset].verdict}`",
         ]
-        direct, curriculum = np.apply_along_axis(saturation_index, 1, scores)
-        fall = over_seeds(direct - curriculum)
-        shown = interval(fall.mean, fall.low, fall.high, "+.4f")
-        rows.append([dataset, f"`{verdicts[dataset, 'curriculum']}`", shown, above_zero(fall)])
-    return table(["Dataset", "Verdict after the curriculum", "Fall in S from direct training", "Claim"], rows)
+        for dataset in DATASETS
+    ]
+    return table(["Dataset", "Our S", "Table 8's, of the same models", "Verdict"], rows)
 
 
-def costs(arms, models):
-    rows = []
-    for model in models:
-        direct, curriculum = (column(arms[model, regime, "cifar10"], "total_steps") for regime in REGIMES)
-        ratio = over_seeds(np.log(curriculum / direct))
-        ends = (None if end is None else np.exp(end) for end in (ratio.mean, ratio.low, ratio.high))
-        shown = interval(*ends, ".1f")
-        rows.append(
-            [f"`{model}`", f"{direct.mean():,.0f}", f"{curriculum.mean():,.0f}", shown, above_zero(ratio)]
-        )
-    return table(["Model", "Direct steps", "Curriculum steps", "Ratio", "Claim"], rows)
+def claims(studies):
+    """For each: what it is about, an estimate on each later dataset, and how to show and judge one."""
+    for model, study in studies.items():
+        yield "Generalises better", f"`{model}`", [gain(study, name) for name in LATER], points, 1
+    for model, study in studies.items():
+        found = [only(study["claims"], claim="converges more smoothly", dataset=name) for name in LATER]
+        yield "Converges more smoothly", f"`{model}`", map(estimate_of, found), small, -1
+    for one, other in combinations(studies, 2):
+        found = [less(gain(studies[one], name), gain(studies[other], name)) for name in LATER]
+        yield "The smaller model gains more", f"`{one}` less `{other}`", found, points, 1
+    if len(studies) > 1:
+        falls = [index_by_seed(studies, "direct", n) - index_by_seed(studies, "curriculum", n) for n in LATER]
+        yield "Keeps models apart", "all", map(over_seeds, falls), small, 1
+    for model, study in studies.items():
+        yield "Costs more time", f"`{model}`", [log_cost(study, name) for name in LATER], times, 1
+
+
+def small(estimate):
+    return interval(estimate, "+z.4f")
+
+
+def times(log_ratio):
+    return interval(log_ratio, ".1f", math.exp)
+
+
+def log_cost(study, dataset):
+    direct, curriculum = (by_seed(study, name, dataset, "total_steps") for name in ("direct", "curriculum"))
+    return over_seeds(np.log(curriculum / direct))
+
+
+def claim_table(studies):
+    rows = [
+        [claim, about, *(f"{show(each)}, {verdict(each, sign)}" for each in estimates)]
+        for claim, about, estimates, show, sign in claims(studies)
+    ]
+    return table(["Claim", "Model", *LATER], rows)
 
 
 def controls(results):
     rows = [
-        [each["regime"], each["baseline"], f"{100 * each['score']:.2f}", difference(each), each["verdict"]]
-        for each in results["comparisons"]
-        if each["dataset"] == "cifar10"
+        [
+            row["regime"],
+            row["baseline"],
+            f"{100 * row['score']:.2f}",
+            points(estimate_of(row)),
+            row["verdict"],
+        ]
+        for row in results["comparisons"]
+        if row["dataset"] == "cifar10"
     ]
     return table(["Regime", "Against", "Accuracy", "Difference, points", "Verdict"], rows)
 
 
-def tables(paper_file, controls_file=None):
-    paper = json.loads(Path(paper_file).read_bytes())
-    arms = arms_of(paper)
-    models = [model for model in TABLE_8 if (model, "direct", "cifar10") in arms]
-
-    yield accuracies(arms, models)
-    yield generalising(paper)
-    if controls_file:
-        yield controls(json.loads(Path(controls_file).read_bytes()))
-    yield claimed(
-        paper, "converges more smoothly", "Oscillation, curriculum less direct", scale=1, form="+.4f"
-    )
-    yield costs(arms, models)
-    if len(models) > 1:
-        yield indices(paper, arms, models)
-        yield claimed(paper, "smaller model gains more", "Difference of the gains, points")
-        yield apart(paper, arms, models)
+def tables(folder=Path(__file__).parents[1] / "docs" / "reproduction"):
+    found = {path.stem: json.loads(path.read_bytes()) for path in Path(folder).glob("*.json")}
+    studies = {model: found[model] for model in TABLE_8 if model in found}
+    yield accuracies(studies)
+    if len(studies) > 1:
+        yield indices(studies)
+    yield claim_table(studies)
+    if "controls" in found:
+        yield controls(found["controls"])
 
 
 if __name__ == "__main__":
