@@ -26,8 +26,8 @@ TABLE_8 = {
     "simplecnn": {"mnist": 99.0, "fashion-mnist": 89.0, "cifar10": 72.5},
     "resnet18": {"mnist": 99.3, "fashion-mnist": 91.3, "cifar10": 77.8},
 }
-DATASETS = list(TABLE_8["lenet5"])
-LATER = DATASETS[1:]  # on the first, the curriculum is direct training
+DATASETS = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+LATER = list(DATASETS)[1:]  # on the first, the curriculum is direct training
 TEST_IMAGES = 10_000
 
 
@@ -88,7 +88,7 @@ def accuracies(studies):
         for model, study in studies.items():
             ours, paper = over_seeds(100 * by_seed(study, "direct", dataset)), TABLE_8[model][dataset]
             gap = f"{ours.mean - paper:+.1f}"
-            rows.append([dataset, f"`{model}`", interval(ours, ".2f"), f"{paper}", gap])
+            rows.append([DATASETS[dataset], f"`{model}`", interval(ours, ".2f"), f"{paper}", gap])
     return table(["Dataset", "Model", "Ours", "Table 8", "Gap"], rows)
 
 
@@ -105,14 +105,14 @@ def indices(studies):
     judged = toprung.saturation(pd.DataFrame({"model": list(studies), **means}), n=TEST_IMAGES, chance=0.1)
     rows = [
         [
-            dataset,
+            DATASETS[dataset],
             interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), ".3f"),
             f"{saturation_index([TABLE_8[model][dataset] for model in studies]):.3f}",
             f"`{judged[dataset].verdict}`",
         ]
         for dataset in DATASETS
     ]
-    return table(["Dataset", "Our S", "Table 8's, of the same models", "Verdict"], rows)
+    return table(["Dataset", "Our S", "Table 8's", "Verdict"], rows)
 
 
 def claims(studies):
@@ -137,7 +137,7 @@ def small(estimate):
 
 
 def times(log_ratio):
-    return interval(log_ratio, ".1f", math.exp)
+    return interval(log_ratio, ".2f", math.exp)
 
 
 def log_cost(study, dataset):
@@ -150,7 +150,7 @@ def claim_table(studies):
         [claim, about, *(f"{show(each)}, {verdict(each, sign)}" for each in estimates)]
         for claim, about, estimates, show, sign in claims(studies)
     ]
-    return table(["Claim", "Model", *LATER], rows)
+    return table(["Claim", "Model", *map(DATASETS.get, LATER)], rows)
 
 
 def controls(results):

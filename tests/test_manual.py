@@ -5,6 +5,7 @@ run on small stand-ins, and their training is cut short.
 """
 
 import re
+import runpy
 import shlex
 from functools import partial
 from pathlib import Path
@@ -129,6 +130,12 @@ def test_the_example_study_model_and_table_of_images_are_accepted(tmp_path):
         Image.fromarray(image[..., 0]).save(tmp_path / "photos" / f"000{number}.jpg")
     splits = open_dataset(str(tmp_path / "parts.csv")).data.splits
     assert (splits["train"].labels.tolist(), splits["test"].labels.tolist()) == ([0, 1], [1])
+
+
+def test_the_tables_of_the_reproduction_are_those_of_its_results_files():
+    tables = list(runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]())
+    assert len(tables) >= 3
+    assert [table for table in tables if f"\n\n{table}\n\n" not in text("reproduction.md")] == []
 
 
 def flags_of(command):
