@@ -2,8 +2,9 @@
 
 python benchmarks/reproduction.py [FOLDER]
 
-The folder, docs/reproduction by default, holds MODEL.json from `toprung run paper --models MODEL` for each
-model that is done, and controls.json from controls.toml. So each study can run apart from the others.
+The folder, docs/reproduction by default, holds MODEL.json from `toprung run paper --models MODEL`, or one
+MODEL-seedN.json for each run of that with `--seeds N`, and controls.json from controls.toml. So the parts
+need no common store.
 """
 
 import json
@@ -70,7 +71,11 @@ def less(first, second):
 
 def by_seed(study, regime, dataset, key="test_accuracy"):
     runs = [run for run in study["runs"] if (run["regime"], run["dataset"]) == (regime, dataset)]
-    return np.array([run[key] for run in sorted(runs, key=lambda run: run["seed"])])
+    return pd.Series({run["seed"]: run[key] for run in runs}).sort_index()
+
+
+def curriculum_less_direct(study, dataset, key):
+    return over_seeds(by_seed(study, "curriculum", dataset, key) - by_seed(study, "direct", dataset, key))
 
 
 def only(rows, **wanted):
@@ -79,6 +84,8 @@ def only(rows, **wanted):
 
 
 def gain(study, dataset):
+    if "comparisons" not in study:  # seeds that ran apart, whose files hold no answers to single items
+        return curriculum_less_direct(study, dataset, "test_accuracy")
     return estimate_of(only(study["comparisons"], dataset=dataset))
 
 
@@ -93,8 +100,9 @@ def accuracies(studies):
 
 
 def index_by_seed(studies, regime, dataset):
-    scores = [by_seed(study, regime, dataset) for study in studies.values()]
-    return np.array([saturation_index(of_seed) for of_seed in zip(*scores, strict=True)])
+    """For the seeds that every model has."""
+    scores = pd.concat([by_seed(study, regime, dataset) for study in studies.values()], axis=1, join="inner")
+    return np.array([saturation_index(of_seed) for of_seed in scores.to_numpy()])
 
 
 def indices(studies):
@@ -120,8 +128,8 @@ def claims(studies):
     for model, study in studies.items():
         yield "Generalises better", f"`{model}`", [gain(study, name) for name in LATER], points, 1
     for model, study in studies.items():
-        found = [only(study["claims"], claim="converges more smoothly", dataset=name) for name in LATER]
-        yield "Converges more smoothly", f"`{model}`", map(estimate_of, found), small, -1
+        found = [curriculum_less_direct(study, name, "oscillation") for name in LATER]
+        yield "Converges more smoothly", f"`{model}`", found, small, -1
     for one, other in combinations(studies, 2):
         found = [less(gain(studies[one], name), gain(studies[other], name)) for name in LATER]
         yield "The smaller model gains more", f"`{one}` less `{other}`", found, points, 1
@@ -168,9 +176,16 @@ def controls(results):
     return table(["Regime", "Against", "Accuracy", "Difference, points", "Verdict"], rows)
 
 
+def study_of(model, found):
+    if model in found:
+        return found[model]
+    runs = [run for name, part in found.items() if name.startswith(f"{model}-seed") for run in part["runs"]]
+    return {"runs": runs} if runs else None
+
+
 def tables(folder=Path(__file__).parents[1] / "docs" / "reproduction"):
     found = {path.stem: json.loads(path.read_bytes()) for path in Path(folder).glob("*.json")}
-    studies = {model: found[model] for model in TABLE_8 if model in found}
+    studies = {model: study for model in TABLE_8 if (study := study_of(model, found))}
     yield accuracies(studies)
     if len(studies) > 1:
         yield indices(studies)

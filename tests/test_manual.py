@@ -4,6 +4,7 @@ A `console` block runs on the real data, and must print the answer that it shows
 run on small stand-ins, and their training is cut short.
 """
 
+import json
 import re
 import runpy
 import shlex
@@ -15,6 +16,7 @@ import numpy as np
 import pytest
 from design_kit import long, simulate
 from PIL import Image
+from scipy.stats import ttest_1samp
 from study_kit import bars, plan_job, write_bars
 
 import toprung
@@ -136,6 +138,19 @@ def test_the_tables_of_the_reproduction_are_those_of_its_results_files():
     tables = list(runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]())
     assert len(tables) >= 3
     assert [table for table in tables if f"\n\n{table}\n\n" not in text("reproduction.md")] == []
+
+
+def test_the_reproduction_joins_seeds_that_ran_apart(tmp_path):
+    tables = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]
+    whole = json.loads((ROOT / "docs" / "reproduction" / "simplecnn.json").read_bytes())
+    for seed in range(3):
+        part = {"runs": [run for run in whole["runs"] if run["seed"] == seed], "comparisons": []}
+        (tmp_path / f"simplecnn-seed{seed}.json").write_text(json.dumps(part))
+    _, claims = tables(tmp_path)
+    score = {(run["regime"], run["dataset"], run["seed"]): run["test_accuracy"] for run in whole["runs"]}
+    gains = [100 * (score["curriculum", "cifar10", n] - score["direct", "cifar10", n]) for n in range(3)]
+    low, high = ttest_1samp(gains, 0).confidence_interval()
+    assert f"{sum(gains) / 3:+.2f} ({low:+.2f} to {high:+.2f}), contradicted" in claims
 
 
 def flags_of(command):
