@@ -12,7 +12,7 @@ from study_kit import ladder, small_study, train_here, write_bars
 
 import toprung
 from toprung.report.study.write import write_report
-from toprung.report.tables import csv_text, latex_text
+from toprung.report.tables import csv_text, latex_text, points
 from toprung.study.demo import write_ladder
 
 AWKWARD = "=1+1 </script><img src=x onerror=window.ran=1> 50%_\\input{x}"
@@ -116,3 +116,17 @@ def test_the_demos_rungs_share_one_split_and_are_made_the_same_each_time(tmp_pat
     assert len(plain["train_labels"]) + len(plain["test_labels"]) == 1797
     assert np.array_equal(plain["test_labels"], photos["test_labels"])
     assert (noisy["train_images"].shape[1:], photos["train_images"].shape[1:]) == ((32, 32, 1), (32, 32, 3))
+
+
+@pytest.mark.parametrize(
+    ("fraction", "spelled"),
+    [
+        (-0.0343, "-3.43"),
+        (-9.98e-6, "-0.001"),
+        (4e-7, "+0.00004"),
+        (0.0, "+0.00"),
+        (0.3 - 0.1 - 0.2, "+0.00"),
+    ],
+)
+def test_a_difference_reads_as_zero_only_when_it_is(fraction, spelled):
+    assert points(fraction) == spelled

@@ -45,9 +45,17 @@ def share(fraction: float) -> str:
     return f"{100 * fraction:.1f}%"
 
 
+def signed(difference: float, places: int) -> str:
+    """With more places where it would read as zero: an interval's end must show which side it is on."""
+    difference = round(difference, 9)  # what is smaller is the rounding of floats
+    while difference and not round(difference, places):
+        places += 1
+    return f"{difference:+z.{places}f}"
+
+
 def points(fraction: float) -> str:
     """A difference of two fractions, in percentage points."""
-    return f"{100 * fraction:+z.2f}"
+    return signed(100 * fraction, 2)
 
 
 def decimals(places: int) -> Callable[[float], str]:

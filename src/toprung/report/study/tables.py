@@ -7,7 +7,7 @@ from statistics import fmean, median, stdev
 import numpy as np
 
 from toprung.report.study.words import metric_name
-from toprung.report.tables import Column, Table, decimals, duration, percent, points
+from toprung.report.tables import Column, Table, decimals, duration, percent, points, signed
 from toprung.stats.classes import recalls
 from toprung.stats.seeds import Estimate
 from toprung.store.stages import read_predictions
@@ -92,7 +92,7 @@ def claims_table(results: Results) -> Table:
 
     columns = [
         *map(Column, ["Claim", "Model", "Dataset", "Regime"]),
-        *(Column(header, "{:+.3f}".format) for header in ["Difference", "Low", "High"]),
+        *(Column(header, lambda value: signed(value, 3)) for header in ["Difference", "Low", "High"]),
         Column("Unit"),
         Column("Verdict"),
     ]

@@ -6,7 +6,7 @@ from toprung.datasets.troubles import TROUBLES
 from toprung.design.ladder.result import Hardened, Rung
 from toprung.design.ladder.search import CLASS_SHARE
 from toprung.phrases import counted, some
-from toprung.report.tables import Column, Table, decimals
+from toprung.report.tables import Column, Table, decimals, signed
 from toprung.report.terminal import print_line, print_table
 from toprung.scores.result import Ranked
 from toprung.stats.interval import Interval
@@ -89,7 +89,7 @@ def search_table(ladder: Hardened) -> Table:
         Column("Images"),
         Column("Severity", decimals(2)),
         Column("Probe's error", _error),
-        Column("Step, points", lambda step: f"{100 * step:+.1f}"),
+        Column("Step, points", lambda step: signed(100 * step, 1)),
     ]
     errors = [rung.probe_error.value for rung in ladder.steps]
     rows = [
@@ -136,4 +136,5 @@ def _error(each: Interval) -> str:
 
 
 def _points(each: Interval) -> str:
-    return f"{100 * each.value:.1f} ({100 * each.low:z.1f} to {100 * each.high:z.1f})"
+    value, low, high = (signed(100 * part, 1).removeprefix("+") for part in (each.value, each.low, each.high))
+    return f"{value} ({low} to {high})"
