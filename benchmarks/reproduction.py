@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 import toprung
+from toprung.report.tables import signed
 from toprung.stats.indices import saturation_index
 from toprung.stats.seeds import Estimate, over_seeds
 
@@ -37,15 +38,14 @@ def table(heads, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def interval(estimate, form, shown=lambda value: value):
-    mean = format(shown(estimate.mean), form)
+def interval(estimate, spell):
     if estimate.low is None:
-        return mean
-    return f"{mean} ({shown(estimate.low):{form}} to {shown(estimate.high):{form}})"
+        return spell(estimate.mean)
+    return f"{spell(estimate.mean)} ({spell(estimate.low)} to {spell(estimate.high)})"
 
 
 def points(estimate):
-    return interval(estimate, "+z.2f", lambda value: 100 * value)
+    return interval(estimate, lambda value: signed(100 * value, 2))
 
 
 def verdict(estimate, sign=1):
@@ -95,7 +95,7 @@ def accuracies(studies):
         for model, study in studies.items():
             ours, paper = over_seeds(100 * by_seed(study, "direct", dataset)), TABLE_8[model][dataset]
             gap = f"{ours.mean - paper:+.1f}"
-            rows.append([DATASETS[dataset], f"`{model}`", interval(ours, ".2f"), f"{paper}", gap])
+            rows.append([DATASETS[dataset], f"`{model}`", interval(ours, "{:.2f}".format), f"{paper}", gap])
     return table(["Dataset", "Model", "Ours", "Table 8", "Gap"], rows)
 
 
@@ -114,7 +114,7 @@ def indices(studies):
     rows = [
         [
             DATASETS[dataset],
-            interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), ".3f"),
+            interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), "{:.3f}".format),
             f"{saturation_index([TABLE_8[model][dataset] for model in studies]):.3f}",
             f"`{judged[dataset].verdict}`",
         ]
@@ -141,11 +141,11 @@ def claims(studies):
 
 
 def small(estimate):
-    return interval(estimate, "+z.4f")
+    return interval(estimate, lambda value: signed(value, 4))
 
 
 def times(log_ratio):
-    return interval(log_ratio, ".2f", math.exp)
+    return interval(log_ratio, lambda value: f"{math.exp(value):.2f}")
 
 
 def log_cost(study, dataset):
