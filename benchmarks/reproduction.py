@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import toprung
-from toprung.report.tables import signed
+from toprung.report.tables import points, signed
 from toprung.stats.indices import saturation_index
 from toprung.stats.seeds import Estimate, over_seeds
 
@@ -44,8 +44,8 @@ def interval(estimate, spell):
     return f"{spell(estimate.mean)} ({spell(estimate.low)} to {spell(estimate.high)})"
 
 
-def points(estimate):
-    return interval(estimate, lambda value: signed(100 * value, 2))
+def in_points(estimate):
+    return interval(estimate, points)
 
 
 def verdict(estimate, sign=1):
@@ -126,13 +126,13 @@ def indices(studies):
 def claims(studies):
     """For each: what it is about, an estimate on each later dataset, and how to show and judge one."""
     for model, study in studies.items():
-        yield "Generalises better", f"`{model}`", [gain(study, name) for name in LATER], points, 1
+        yield "Generalises better", f"`{model}`", [gain(study, name) for name in LATER], in_points, 1
     for model, study in studies.items():
         found = [curriculum_less_direct(study, name, "oscillation") for name in LATER]
         yield "Converges more smoothly", f"`{model}`", found, small, -1
     for one, other in combinations(studies, 2):
         found = [less(gain(studies[one], name), gain(studies[other], name)) for name in LATER]
-        yield "The smaller model gains more", f"`{one}` less `{other}`", found, points, 1
+        yield "The smaller model gains more", f"`{one}` less `{other}`", found, in_points, 1
     if len(studies) > 1:
         falls = [index_by_seed(studies, "direct", n) - index_by_seed(studies, "curriculum", n) for n in LATER]
         yield "Keeps models apart", "all", map(over_seeds, falls), small, 1
@@ -167,7 +167,7 @@ def controls(results):
             row["regime"],
             row["baseline"],
             f"{100 * row['score']:.2f}",
-            points(estimate_of(row)),
+            in_points(estimate_of(row)),
             row["verdict"],
         ]
         for row in results["comparisons"]
