@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.datasets.imageset import Labels
+from toprung.stats.classes import rank_in_class
 
 Rows = NDArray[np.int64]
 
@@ -42,13 +43,12 @@ def train_and_test(labels: Labels, *, seed: int, groups: Labels | None = None) -
 
 def _divide(labels: Labels, kept: Rows, held: Rows, seed: int, groups: Labels | None) -> tuple[Rows, Rows]:
     """Draw `kept` rows of each class, and set `held` of those apart."""
-    counts = np.bincount(labels)
     # RandomState, because numpy promises that its stream never changes.
     random = np.random.RandomState(seed)
     shuffled = random.permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     owner = labels[by_class]
-    rank = np.arange(len(labels)) - (np.cumsum(counts) - counts)[owner]
+    rank = rank_in_class(owner)
     in_sample = rank < kept[owner]
     rows = by_class[in_sample]
     if groups is None:

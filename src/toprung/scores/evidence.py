@@ -49,7 +49,7 @@ def from_size(scores: Floats, n: int, middle: int) -> Evidence:
 def pair_tests(source: Responses) -> tuple[str, Floats]:
     """The name of the test that suits the source, and its uncorrected p for each pair of models."""
     if (source.seeds or 1) > 1:
-        return _OVER_SEEDS, _seed_p_values(source, np.arange(len(source.models)))
+        return _OVER_SEEDS, _seed_p_values(source, _weighted_runs(source, np.arange(len(source.models))))
     if source.balanced:
         return "weighted McNemar", weighted_mcnemar(source.weighted(source.values))
     return "exact McNemar" if is_binary(source.values) else "paired t", pair_p_values(source.values)
@@ -107,8 +107,7 @@ def _over_seeds(source: Responses, table: Floats) -> Estimate:
     return over_seeds_and_items(table, strata=source.labels if source.balanced else None)
 
 
-def _seed_p_values(source: Responses, order: Counts) -> Floats:
-    runs = _weighted_runs(source, order)
+def _seed_p_values(source: Responses, runs: list[Floats]) -> Floats:
     p_values = np.ones((len(runs), len(runs)))
     for first, second in combinations(range(len(runs)), 2):
         p = _over_seeds(source, runs[first] - runs[second]).p
@@ -118,7 +117,7 @@ def _seed_p_values(source: Responses, order: Counts) -> Floats:
 
 def _from_seeds(source: Responses, order: Counts, middle: int, noise: indices.Noise | None) -> Evidence:
     runs, scores = _weighted_runs(source, order), source.scores[order]
-    estimate_of, p_values = partial(_over_seeds, source), _seed_p_values(source, order)
+    estimate_of, p_values = partial(_over_seeds, source), _seed_p_values(source, runs)
     low, high = proportions.wilson(scores, source.effective_items)
     for place, estimate in enumerate(map(estimate_of, runs)):
         if estimate.low is not None and estimate.high is not None:

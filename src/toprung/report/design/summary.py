@@ -50,8 +50,8 @@ class Summary:
         )
 
 
-def spell(interval: Interval, places: int = 1, unit: str = "%", sign: str = "") -> str:
-    value, low, high = (f"{100 * end:{sign}z.{places}f}" for end in vars(interval).values())
+def spell(interval: Interval, places: int = 1, unit: str = "%") -> str:
+    value, low, high = (f"{100 * end:z.{places}f}" for end in vars(interval).values())
     return f"{value}{unit} ({low} to {high})"
 
 
