@@ -4,13 +4,12 @@ python benchmarks/reproduction.py [FOLDER]
 
 The folder, docs/reproduction by default, holds MODEL.json from `toprung run paper --models MODEL`, or one
 MODEL-seedN.json for each run of that with `--seeds N`, and controls.json from controls.toml. So the parts
-need no common store.
+need no common store. A part may be unfinished (`toprung report`): what it lacks is "not run".
 """
 
 import json
 import math
 import sys
-from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
 
@@ -55,12 +54,20 @@ def verdict(estimate, sign=1):
     return "supported" if sign * estimate.mean > 0 else "contradicted"
 
 
+def over_pairs(by_seed):
+    """Over the seeds that both sides of a difference have, or None if there are none."""
+    paired = by_seed.dropna()
+    return over_seeds(paired) if len(paired) else None
+
+
 def estimate_of(row):
     return Estimate(row["difference"], row["low"], row["high"])
 
 
 def less(first, second):
     """From the two intervals alone, as if independent (Zou and Donner 2008, Stat. Med. 27:1693)."""
+    if first is None or second is None:
+        return None
     mean = first.mean - second.mean
     if first.low is None or second.low is None:
         return Estimate(mean)
@@ -71,11 +78,11 @@ def less(first, second):
 
 def by_seed(study, regime, dataset, key="test_accuracy"):
     runs = [run for run in study["runs"] if (run["regime"], run["dataset"]) == (regime, dataset)]
-    return pd.Series({run["seed"]: run[key] for run in runs}).sort_index()
+    return pd.Series({run["seed"]: run[key] for run in runs}, dtype=float).sort_index()
 
 
 def curriculum_less_direct(study, dataset, key):
-    return over_seeds(by_seed(study, "curriculum", dataset, key) - by_seed(study, "direct", dataset, key))
+    return over_pairs(by_seed(study, "curriculum", dataset, key) - by_seed(study, "direct", dataset, key))
 
 
 def only(rows, **wanted):
@@ -102,25 +109,40 @@ def accuracies(studies):
 def index_by_seed(studies, regime, dataset):
     """For the seeds that every model has."""
     scores = pd.concat([by_seed(study, regime, dataset) for study in studies.values()], axis=1, join="inner")
-    return np.array([saturation_index(of_seed) for of_seed in scores.to_numpy()])
+    return pd.Series([saturation_index(of_seed) for of_seed in scores.to_numpy()], scores.index, float)
+
+
+def seeds_of(study):
+    return {run["seed"] for run in study["runs"]}
+
+
+def groups(studies):
+    """The models to take S over: all, and those with the most seeds, whose interval the others would cost."""
+    most = max(len(seeds_of(study)) for study in studies.values())
+    fullest = {model: study for model, study in studies.items() if len(seeds_of(study)) == most}
+    if 1 < len(fullest) < len(studies):
+        yield ", ".join(f"`{model}`" for model in fullest), fullest
+    if len(studies) > 1:
+        yield "all", studies
+
+
+def index_row(about, studies, dataset):
+    means = [by_seed(study, "direct", dataset).mean() for study in studies.values()]
+    judged = toprung.saturation(
+        pd.DataFrame({"model": list(studies), dataset: means}), n=TEST_IMAGES, chance=0.1
+    )
+    return [
+        DATASETS[dataset],
+        about,
+        interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), "{:.3f}".format),
+        f"{saturation_index([TABLE_8[model][dataset] for model in studies]):.3f}",
+        f"`{judged[dataset].verdict}`",
+    ]
 
 
 def indices(studies):
-    means = defaultdict(list)
-    for dataset in DATASETS:
-        for study in studies.values():
-            means[dataset].append(by_seed(study, "direct", dataset).mean())
-    judged = toprung.saturation(pd.DataFrame({"model": list(studies), **means}), n=TEST_IMAGES, chance=0.1)
-    rows = [
-        [
-            DATASETS[dataset],
-            interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), "{:.3f}".format),
-            f"{saturation_index([TABLE_8[model][dataset] for model in studies]):.3f}",
-            f"`{judged[dataset].verdict}`",
-        ]
-        for dataset in DATASETS
-    ]
-    return table(["Dataset", "Our S", "Table 8's", "Verdict"], rows)
+    rows = [index_row(*group, dataset) for dataset in DATASETS for group in groups(studies)]
+    return table(["Dataset", "Models", "Our S", "Table 8's", "Verdict"], rows)
 
 
 def claims(studies):
@@ -133,9 +155,9 @@ def claims(studies):
     for one, other in combinations(studies, 2):
         found = [less(gain(studies[one], name), gain(studies[other], name)) for name in LATER]
         yield "The smaller model gains more", f"`{one}` less `{other}`", found, in_points, 1
-    if len(studies) > 1:
-        falls = [index_by_seed(studies, "direct", n) - index_by_seed(studies, "curriculum", n) for n in LATER]
-        yield "Keeps models apart", "all", map(over_seeds, falls), small, 1
+    for about, group in groups(studies):
+        falls = [index_by_seed(group, "direct", n) - index_by_seed(group, "curriculum", n) for n in LATER]
+        yield "Keeps models apart", about, map(over_pairs, falls), small, 1
     for model, study in studies.items():
         yield "Costs more time", f"`{model}`", [log_cost(study, name) for name in LATER], times, 1
 
@@ -150,12 +172,12 @@ def times(log_ratio):
 
 def log_cost(study, dataset):
     direct, curriculum = (by_seed(study, name, dataset, "total_steps") for name in ("direct", "curriculum"))
-    return over_seeds(np.log(curriculum / direct))
+    return over_pairs(np.log(curriculum / direct))
 
 
 def claim_table(studies):
     rows = [
-        [claim, about, *(f"{show(each)}, {verdict(each, sign)}" for each in estimates)]
+        [claim, about, *(f"{show(each)}, {verdict(each, sign)}" if each else "not run" for each in estimates)]
         for claim, about, estimates, show, sign in claims(studies)
     ]
     return table(["Claim", "Model", *map(DATASETS.get, LATER)], rows)

@@ -8,8 +8,10 @@ import json
 import re
 import runpy
 import shlex
+import shutil
 from functools import partial
 from pathlib import Path
+from statistics import fmean, pstdev
 
 import click
 import numpy as np
@@ -151,6 +153,42 @@ def test_the_reproduction_joins_seeds_that_ran_apart(tmp_path):
     gains = [100 * (score["curriculum", "cifar10", n] - score["direct", "cifar10", n]) for n in range(3)]
     low, high = ttest_1samp(gains, 0).confidence_interval()
     assert f"{sum(gains) / 3:+.2f} ({low:+.2f} to {high:+.2f}), contradicted" in claims
+
+
+def test_the_reproduction_keeps_what_it_knows_beside_a_model_with_one_unfinished_seed(tmp_path):
+    tables = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]
+    for model in ("lenet5", "simplecnn"):
+        shutil.copy(ROOT / "docs" / "reproduction" / f"{model}.json", tmp_path)
+    before = "\n".join(tables(tmp_path)).replace("| all |", "| `lenet5`, `simplecnn` |").splitlines()
+    finished = [
+        ("direct", "mnist", 0.99),
+        ("direct", "fashion-mnist", 0.9),
+        ("direct", "cifar10", 0.8),
+        ("curriculum", "fashion-mnist", 0.925),
+    ]
+    runs = [
+        {
+            "regime": regime,
+            "dataset": name,
+            "seed": 1,
+            "test_accuracy": score,
+            "oscillation": 0,
+            "total_steps": 9,
+        }
+        for regime, name, score in finished
+    ]
+    (tmp_path / "resnet18-seed1.json").write_text(json.dumps({"runs": runs}))
+    after = "\n".join(tables(tmp_path)).splitlines()
+    assert set(before) <= set(after)
+    assert "| Generalises better | `resnet18` | +2.50, not settled | not run |" in after
+    small = [
+        json.loads((tmp_path / f"{model}.json").read_bytes())["runs"] for model in ("lenet5", "simplecnn")
+    ]
+    wanted = {"regime": "direct", "dataset": "cifar10", "seed": 1}.items()
+    scores = [0.8] + [run["test_accuracy"] for runs in small for run in runs if wanted <= run.items()]
+    assert any(
+        row.startswith(f"| CIFAR-10 | all | {1 - pstdev(scores) / fmean(scores):.3f} |") for row in after
+    )
 
 
 def flags_of(command):
