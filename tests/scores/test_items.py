@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from case_names import by_content
 
 from toprung import InputError, saturation
 from toprung.scores import study_folder
@@ -56,7 +57,7 @@ def assert_is_the_table(result):
         pd.concat([LONG.assign(filter="strict"), LONG.assign(filter="loose", correct=1)]).to_csv(index=False),
         {name: row.tolist() for name, row in zip("abc", RIGHT, strict=True)},
     ],
-    ids=lambda saved: ascii(saved)[:40],
+    ids=by_content,
 )
 def test_every_layout_gives_the_same_table(write, saved):
     assert scores(assert_is_the_table(saturation(write(saved, "items")))) == MEANS

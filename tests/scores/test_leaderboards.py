@@ -7,6 +7,7 @@ from datetime import date
 import openpyxl
 import pandas as pd
 import pytest
+from case_names import by_content
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -60,7 +61,7 @@ def scores(benchmark):
         FRAME.to_parquet(),
         FRAME.set_index("model").astype("float32").to_parquet(),
     ],
-    ids=lambda saved: ascii(saved)[:40],
+    ids=by_content,
 )
 def test_however_it_was_saved(write, saved):
     (benchmark,) = saturation(write(saved, "board")).benchmarks
@@ -257,7 +258,7 @@ def zipped(name, data):
         (CLEAN, {"where": "model=z"}, "no row passes"),
         (CLEAN, {"n": {"bord": 5}}, "Did you mean 'board'"),
     ],
-    ids=lambda value: ascii(value)[:30],
+    ids=by_content,
 )
 def test_bad_input_names_its_cause(write, saved, options, message):
     with pytest.raises(InputError) as caught:
