@@ -2,9 +2,9 @@
 
 python benchmarks/reproduction.py [FOLDER]
 
-The folder, docs/reproduction by default, holds MODEL.json from `toprung run paper --models MODEL`, or one
-MODEL-seedN.json for each run of that with `--seeds N`, and controls.json from controls.toml. So the parts
-need no common store. A part may be unfinished (`toprung report`): what it lacks is "not run".
+The folder, docs/reproduction by default, holds MODEL.json from `toprung run paper --models MODEL` for each
+of the three models, and controls.json from controls.toml. Stages that a MODEL.json lacks may stand in a
+MODEL-fashion.json, from a study of that dataset alone. So the parts need no common store.
 """
 
 import json
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 import toprung
 from toprung.report.tables import points, signed
@@ -38,7 +39,7 @@ def table(heads, rows):
 
 
 def interval(estimate, spell):
-    if estimate.low is None:
+    if estimate.low is None:  # one seed, or seeds that all agree
         return spell(estimate.mean)
     return f"{spell(estimate.mean)} ({spell(estimate.low)} to {spell(estimate.high)})"
 
@@ -54,20 +55,12 @@ def verdict(estimate, sign=1):
     return "supported" if sign * estimate.mean > 0 else "contradicted"
 
 
-def over_pairs(by_seed):
-    """Over the seeds that both sides of a difference have, or None if there are none."""
-    paired = by_seed.dropna()
-    return over_seeds(paired) if len(paired) else None
-
-
 def estimate_of(row):
     return Estimate(row["difference"], row["low"], row["high"])
 
 
 def less(first, second):
     """From the two intervals alone, as if independent (Zou and Donner 2008, Stat. Med. 27:1693)."""
-    if first is None or second is None:
-        return None
     mean = first.mean - second.mean
     if first.low is None or second.low is None:
         return Estimate(mean)
@@ -82,18 +75,21 @@ def by_seed(study, regime, dataset, key="test_accuracy"):
 
 
 def curriculum_less_direct(study, dataset, key):
-    return over_pairs(by_seed(study, "curriculum", dataset, key) - by_seed(study, "direct", dataset, key))
+    return over_seeds(by_seed(study, "curriculum", dataset, key) - by_seed(study, "direct", dataset, key))
 
 
-def only(rows, **wanted):
-    (row,) = (row for row in rows if wanted.items() <= row.items())
-    return row
+def gain_of_runs_apart(study, dataset):
+    """The files hold no answers to single images, so each side's test-set noise counts as independent."""
+    scores = [by_seed(study, regime, dataset).mean() for regime in ("curriculum", "direct")]
+    half = norm.ppf(0.975) * math.sqrt(sum(score * (1 - score) for score in scores) / TEST_IMAGES)
+    return less(curriculum_less_direct(study, dataset, "test_accuracy"), Estimate(0, -half, half))
 
 
 def gain(study, dataset):
-    if "comparisons" not in study:  # seeds that ran apart, whose files hold no answers to single items
-        return curriculum_less_direct(study, dataset, "test_accuracy")
-    return estimate_of(only(study["comparisons"], dataset=dataset))
+    for row in study["comparisons"]:
+        if row["dataset"] == dataset:
+            return estimate_of(row)
+    return gain_of_runs_apart(study, dataset)
 
 
 def accuracies(studies):
@@ -107,33 +103,17 @@ def accuracies(studies):
 
 
 def index_by_seed(studies, regime, dataset):
-    """For the seeds that every model has."""
-    scores = pd.concat([by_seed(study, regime, dataset) for study in studies.values()], axis=1, join="inner")
+    scores = pd.concat([by_seed(study, regime, dataset) for study in studies.values()], axis=1)
     return pd.Series([saturation_index(of_seed) for of_seed in scores.to_numpy()], scores.index, float)
 
 
-def seeds_of(study):
-    return {run["seed"] for run in study["runs"]}
-
-
-def groups(studies):
-    """The models to take S over: all, and those with the most seeds, whose interval the others would cost."""
-    most = max(len(seeds_of(study)) for study in studies.values())
-    fullest = {model: study for model, study in studies.items() if len(seeds_of(study)) == most}
-    if 1 < len(fullest) < len(studies):
-        yield ", ".join(f"`{model}`" for model in fullest), fullest
-    if len(studies) > 1:
-        yield "all", studies
-
-
-def index_row(about, studies, dataset):
+def index_row(studies, dataset):
     means = [by_seed(study, "direct", dataset).mean() for study in studies.values()]
     judged = toprung.saturation(
         pd.DataFrame({"model": list(studies), dataset: means}), n=TEST_IMAGES, chance=0.1
     )
     return [
         DATASETS[dataset],
-        about,
         interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), "{:.3f}".format),
         f"{saturation_index([TABLE_8[model][dataset] for model in studies]):.3f}",
         f"`{judged[dataset].verdict}`",
@@ -141,8 +121,8 @@ def index_row(about, studies, dataset):
 
 
 def indices(studies):
-    rows = [index_row(*group, dataset) for dataset in DATASETS for group in groups(studies)]
-    return table(["Dataset", "Models", "Our S", "Table 8's", "Verdict"], rows)
+    rows = [index_row(studies, dataset) for dataset in DATASETS]
+    return table(["Dataset", "Our S", "Table 8's", "Verdict"], rows)
 
 
 def claims(studies):
@@ -155,9 +135,8 @@ def claims(studies):
     for one, other in combinations(studies, 2):
         found = [less(gain(studies[one], name), gain(studies[other], name)) for name in LATER]
         yield "The smaller model gains more", f"`{one}` less `{other}`", found, in_points, 1
-    for about, group in groups(studies):
-        falls = [index_by_seed(group, "direct", n) - index_by_seed(group, "curriculum", n) for n in LATER]
-        yield "Keeps models apart", about, map(over_pairs, falls), small, 1
+    falls = [index_by_seed(studies, "direct", n) - index_by_seed(studies, "curriculum", n) for n in LATER]
+    yield "Keeps models apart", "all three", map(over_seeds, falls), small, 1
     for model, study in studies.items():
         yield "Costs more time", f"`{model}`", [log_cost(study, name) for name in LATER], times, 1
 
@@ -172,12 +151,12 @@ def times(log_ratio):
 
 def log_cost(study, dataset):
     direct, curriculum = (by_seed(study, name, dataset, "total_steps") for name in ("direct", "curriculum"))
-    return over_pairs(np.log(curriculum / direct))
+    return over_seeds(np.log(curriculum / direct))
 
 
 def claim_table(studies):
     rows = [
-        [claim, about, *(f"{show(each)}, {verdict(each, sign)}" if each else "not run" for each in estimates)]
+        [claim, about, *(f"{show(each)}, {verdict(each, sign)}" for each in estimates)]
         for claim, about, estimates, show, sign in claims(studies)
     ]
     return table(["Claim", "Model", *map(DATASETS.get, LATER)], rows)
@@ -199,21 +178,17 @@ def controls(results):
 
 
 def study_of(model, found):
-    if model in found:
-        return found[model]
-    runs = [run for name, part in found.items() if name.startswith(f"{model}-seed") for run in part["runs"]]
-    return {"runs": runs} if runs else None
+    apart = found.get(f"{model}-fashion", {"runs": []})
+    return found[model] | {"runs": found[model]["runs"] + apart["runs"]}
 
 
 def tables(folder=Path(__file__).parents[1] / "docs" / "reproduction"):
     found = {path.stem: json.loads(path.read_bytes()) for path in Path(folder).glob("*.json")}
-    studies = {model: study for model in TABLE_8 if (study := study_of(model, found))}
+    studies = {model: study_of(model, found) for model in TABLE_8}
     yield accuracies(studies)
-    if len(studies) > 1:
-        yield indices(studies)
+    yield indices(studies)
     yield claim_table(studies)
-    if "controls" in found:
-        yield controls(found["controls"])
+    yield controls(found["controls"])
 
 
 if __name__ == "__main__":

@@ -8,10 +8,8 @@ import json
 import re
 import runpy
 import shlex
-import shutil
 from functools import partial
 from pathlib import Path
-from statistics import fmean, pstdev
 
 import click
 import numpy as np
@@ -138,57 +136,45 @@ def test_the_example_study_model_and_table_of_images_are_accepted(tmp_path):
 
 def test_the_tables_of_the_reproduction_are_those_of_its_results_files():
     tables = list(runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]())
-    assert len(tables) >= 3
+    assert len(tables) == 4
     assert [table for table in tables if f"\n\n{table}\n\n" not in text("reproduction.md")] == []
 
 
-def test_the_reproduction_joins_seeds_that_ran_apart(tmp_path):
-    tables = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]
-    whole = json.loads((ROOT / "docs" / "reproduction" / "simplecnn.json").read_bytes())
-    for seed in range(3):
-        part = {"runs": [run for run in whole["runs"] if run["seed"] == seed], "comparisons": []}
-        (tmp_path / f"simplecnn-seed{seed}.json").write_text(json.dumps(part))
-    _, claims = tables(tmp_path)
-    score = {(run["regime"], run["dataset"], run["seed"]): run["test_accuracy"] for run in whole["runs"]}
-    gains = [100 * (score["curriculum", "cifar10", n] - score["direct", "cifar10", n]) for n in range(3)]
-    low, high = ttest_1samp(gains, 0).confidence_interval()
-    assert f"{sum(gains) / 3:+.2f} ({low:+.2f} to {high:+.2f}), contradicted" in claims
-
-
-def test_the_reproduction_keeps_what_it_knows_beside_a_model_with_one_unfinished_seed(tmp_path):
-    tables = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]
-    for model in ("lenet5", "simplecnn"):
-        shutil.copy(ROOT / "docs" / "reproduction" / f"{model}.json", tmp_path)
-    before = "\n".join(tables(tmp_path)).replace("| all |", "| `lenet5`, `simplecnn` |").splitlines()
-    finished = [
-        ("direct", "mnist", 0.99),
-        ("direct", "fashion-mnist", 0.9),
-        ("direct", "cifar10", 0.8),
-        ("curriculum", "fashion-mnist", 0.925),
-    ]
-    runs = [
-        {
-            "regime": regime,
-            "dataset": name,
-            "seed": 1,
-            "test_accuracy": score,
-            "oscillation": 0,
-            "total_steps": 9,
+def test_the_intervals_of_the_reproduction_are_those_that_scipy_gives():
+    def on_cifar10(model, regime, key="test_accuracy"):
+        runs = json.loads((ROOT / "docs" / "reproduction" / f"{model}.json").read_bytes())["runs"]
+        found = {
+            run["seed"]: run[key] for run in runs if (run["regime"], run["dataset"]) == (regime, "cifar10")
         }
-        for regime, name, score in finished
+        return np.array([found[seed] for seed in range(3)])
+
+    def index(regime):
+        scores = [on_cifar10(model, regime) for model in ("lenet5", "simplecnn", "resnet18")]
+        return 1 - np.std(scores, axis=0) / np.mean(scores, axis=0)
+
+    def cell(values, form, back=float):
+        mean, low, high = map(back, [values.mean(), *ttest_1samp(values, 0).confidence_interval()])
+        return f"| {mean:{form}} ({low:{form}} to {high:{form}})"
+
+    page = text("reproduction.md")
+    assert cell(100 * on_cifar10("resnet18", "direct"), ".2f") in page
+    assert cell(index("direct"), ".3f") in page
+    assert cell(index("direct") - index("curriculum"), "+.4f") in page
+    direct, curriculum = (on_cifar10("resnet18", name, "total_steps") for name in ("direct", "curriculum"))
+    assert cell(np.log(curriculum / direct), ".2f", np.exp) in page
+
+
+def test_the_gain_of_runs_apart_carries_the_noise_of_the_test_set():
+    gain = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["gain"]
+    scores = {"direct": [0.9, 0.9, 0.9], "curriculum": [0.899, 0.9, 0.901]}
+    runs = [
+        {"regime": regime, "dataset": "any", "seed": seed, "test_accuracy": score}
+        for regime in scores
+        for seed, score in enumerate(scores[regime])
     ]
-    (tmp_path / "resnet18-seed1.json").write_text(json.dumps({"runs": runs}))
-    after = "\n".join(tables(tmp_path)).splitlines()
-    assert set(before) <= set(after)
-    assert "| Generalises better | `resnet18` | +2.50, not settled | not run |" in after
-    small = [
-        json.loads((tmp_path / f"{model}.json").read_bytes())["runs"] for model in ("lenet5", "simplecnn")
-    ]
-    wanted = {"regime": "direct", "dataset": "cifar10", "seed": 1}.items()
-    scores = [0.8] + [run["test_accuracy"] for runs in small for run in runs if wanted <= run.items()]
-    assert any(
-        row.startswith(f"| CIFAR-10 | all | {1 - pstdev(scores) / fmean(scores):.3f} |") for row in after
-    )
+    found = gain({"runs": runs, "comparisons": []}, "any")
+    # By hand: 4.303 x 0.001 / sqrt(3) for the seeds, and 1.96 x sqrt(2 x 0.09 / 10,000) for the images.
+    assert (found.low, found.high) == pytest.approx((-0.008679, 0.008679), abs=1e-6)
 
 
 def flags_of(command):
