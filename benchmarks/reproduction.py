@@ -31,6 +31,7 @@ TABLE_8 = {
 DATASETS = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 LATER = list(DATASETS)[1:]  # on the first, the curriculum is direct training
 TEST_IMAGES = 10_000
+SEEDS = [0, 1, 2]
 
 
 def table(heads, rows):
@@ -71,6 +72,9 @@ def less(first, second):
 
 def by_seed(study, regime, dataset, key="test_accuracy"):
     runs = [run for run in study["runs"] if (run["regime"], run["dataset"]) == (regime, dataset)]
+    seeds = sorted(run["seed"] for run in runs)
+    if seeds != SEEDS:  # a gap would give a verdict on NaN, and a repeat would hide one of two runs
+        raise ValueError(f"The {regime} runs on {dataset} have the seeds {seeds}, not {SEEDS}.")
     return pd.Series({run["seed"]: run[key] for run in runs}, dtype=float).sort_index()
 
 

@@ -177,6 +177,14 @@ def test_the_gain_of_runs_apart_carries_the_noise_of_the_test_set():
     assert (found.low, found.high) == pytest.approx((-0.008679, 0.008679), abs=1e-6)
 
 
+@pytest.mark.parametrize("seeds", [[0, 1], [0, 1, 2, 2]], ids=["missing", "repeated"])
+def test_the_reproduction_needs_each_seed_once(seeds):
+    by_seed = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["by_seed"]
+    runs = [{"regime": "direct", "dataset": "any", "seed": seed, "test_accuracy": 0.9} for seed in seeds]
+    with pytest.raises(ValueError, match=re.escape(f"have the seeds {seeds}")):
+        by_seed({"runs": runs}, "direct", "any")
+
+
 def flags_of(command):
     if isinstance(command, click.Group):
         return {flag for each in command.commands.values() for flag in flags_of(each)}
