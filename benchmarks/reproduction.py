@@ -40,7 +40,7 @@ def table(heads, rows):
 
 
 def interval(estimate, spell):
-    if estimate.low is None:  # one seed, or seeds that all agree
+    if estimate.low is None:  # seeds that all agree
         return spell(estimate.mean)
     return f"{spell(estimate.mean)} ({spell(estimate.low)} to {spell(estimate.high)})"
 

@@ -134,8 +134,13 @@ def test_the_example_study_model_and_table_of_images_are_accepted(tmp_path):
     assert (splits["train"].labels.tolist(), splits["test"].labels.tolist()) == ([0, 1], [1])
 
 
-def test_the_tables_of_the_reproduction_are_those_of_its_results_files():
-    tables = list(runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["tables"]())
+@pytest.fixture(scope="module")
+def reproduction():
+    return runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))
+
+
+def test_the_tables_of_the_reproduction_are_those_of_its_results_files(reproduction):
+    tables = list(reproduction["tables"]())
     assert len(tables) == 4
     assert [table for table in tables if f"\n\n{table}\n\n" not in text("reproduction.md")] == []
 
@@ -164,25 +169,23 @@ def test_the_intervals_of_the_reproduction_are_those_that_scipy_gives():
     assert cell(np.log(curriculum / direct), ".2f", np.exp) in page
 
 
-def test_the_gain_of_runs_apart_carries_the_noise_of_the_test_set():
-    gain = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["gain"]
+def test_the_gain_of_runs_apart_carries_the_noise_of_the_test_set(reproduction):
     scores = {"direct": [0.9, 0.9, 0.9], "curriculum": [0.899, 0.9, 0.901]}
     runs = [
         {"regime": regime, "dataset": "any", "seed": seed, "test_accuracy": score}
         for regime in scores
         for seed, score in enumerate(scores[regime])
     ]
-    found = gain({"runs": runs, "comparisons": []}, "any")
+    found = reproduction["gain"]({"runs": runs, "comparisons": []}, "any")
     # By hand: 4.303 x 0.001 / sqrt(3) for the seeds, and 1.96 x sqrt(2 x 0.09 / 10,000) for the images.
     assert (found.low, found.high) == pytest.approx((-0.008679, 0.008679), abs=1e-6)
 
 
 @pytest.mark.parametrize("seeds", [[0, 1], [0, 1, 2, 2]], ids=["missing", "repeated"])
-def test_the_reproduction_needs_each_seed_once(seeds):
-    by_seed = runpy.run_path(str(ROOT / "benchmarks" / "reproduction.py"))["by_seed"]
+def test_the_reproduction_needs_each_seed_once(reproduction, seeds):
     runs = [{"regime": "direct", "dataset": "any", "seed": seed, "test_accuracy": 0.9} for seed in seeds]
     with pytest.raises(ValueError, match=re.escape(f"have the seeds {seeds}")):
-        by_seed({"runs": runs}, "direct", "any")
+        reproduction["by_seed"]({"runs": runs}, "direct", "any")
 
 
 def flags_of(command):
