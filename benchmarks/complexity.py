@@ -19,10 +19,10 @@ import numpy as np
 import psutil
 
 from toprung.datasets.locate import open_dataset
-from toprung.measures.entropy import class_balance
-from toprung.measures.estimate import image_weights
-from toprung.measures.neighbours import intrinsic_dimension, nearest
-from toprung.measures.overlap import fisher_ratio, spectral_gradient
+from toprung.difficulty.entropy import class_balance
+from toprung.difficulty.estimate import image_weights
+from toprung.difficulty.neighbours import intrinsic_dimension, nearest
+from toprung.difficulty.overlap import fisher_ratio, spectral_gradient
 
 NAMES = ["mnist", "fashion-mnist", "cifar10"]
 POPE_ET_AL = {"mnist": "7, 11, 12, 13", "cifar10": "13, 21, 25, 26"}

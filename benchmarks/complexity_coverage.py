@@ -12,8 +12,8 @@ import numpy as np
 
 from toprung.datasets.imageset import Split
 from toprung.datasets.locate import open_dataset
-from toprung.measures.overlap import fisher_ratio
-from toprung.measures.profile import measure
+from toprung.difficulty.overlap import fisher_ratio
+from toprung.difficulty.profile import measure
 
 SHOWN = {
     "difficulty": "difficulty",

@@ -29,10 +29,10 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import distributed  # noqa: F401  (as toprung.api.study is, so that each forked client finds it loaded)
 import psutil
+import toprung.api.study  # noqa: F401
 from cluster_kit import Cluster, is_gone, stage_processes, wait_for
 from study_kit import ladder, small_study, write_study
 
-import toprung.api.study  # noqa: F401
 from toprung.cli import main as toprung_main
 from toprung.store.stages import CHECKPOINT, RECORD
 from toprung.training.checkpoint import _load

@@ -18,7 +18,7 @@ import pandas as pd
 from scipy.stats import norm
 
 import toprung
-from toprung.report.tables import points, signed
+from toprung.render.tables import points, signed
 from toprung.stats.indices import saturation_index
 from toprung.stats.seeds import Estimate, over_seeds
 

@@ -11,7 +11,7 @@ import sys
 import numpy as np
 
 import toprung
-from toprung.scores.history import FEWEST_RECORDS, YEAR, fit_trend
+from toprung.evaluation.history import FEWEST_RECORDS, YEAR, fit_trend
 from toprung.stats.ceiling import rise
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from toprung.scores.judge import judge
+from toprung.evaluation.judge import judge
 from toprung.scores.model import Leaderboard, Responses
 
 ITEMS = 1000

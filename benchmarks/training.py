@@ -23,9 +23,9 @@ import tomlkit
 import torch
 
 from toprung.datasets.locate import open_dataset
+from toprung.execution.resources import usable_cores
 from toprung.models.survey import survey
 from toprung.stats.seeds import over_seeds
-from toprung.study.resources import usable_cores
 from toprung.training.device import has_native_bf16, processor_name
 
 TIMED_STEPS = {"lenet5": 150, "simplecnn": 50, "resnet18": 12}

@@ -36,7 +36,7 @@ def stage_processes(parent):
     with suppress(psutil.Error):
         for child in psutil.Process(parent.pid).children(recursive=True):
             with suppress(psutil.Error):
-                found += [child] * ("toprung.study.worker" in child.cmdline())
+                found += [child] * ("toprung.execution.worker" in child.cmdline())
     return found
 
 

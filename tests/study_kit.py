@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toprung.files import write_text
+from toprung.files.write import write_text
 from toprung.store.evaluations import all_evaluations
 from toprung.store.plan import finished_records, write_plan
 from toprung.store.task import Scoring

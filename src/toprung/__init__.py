@@ -27,29 +27,29 @@ __all__ = [
 
 # Imported on first use, so that `toprung --help` loads neither numpy nor torch.
 _HOMES = {
-    "Complexity": "toprung.api.complexity",
-    "complexity": "toprung.api.complexity",
-    "Saturation": "toprung.api.saturation",
-    "saturation": "toprung.api.saturation",
-    "StudyResults": "toprung.api.results",
-    "load_results": "toprung.api.results",
-    "run_study": "toprung.api.study",
-    "Tiers": "toprung.api.tiers",
-    "tiers": "toprung.api.tiers",
-    "Subset": "toprung.api.subset",
-    "subset": "toprung.api.subset",
-    "Ladder": "toprung.api.harden",
-    "harden": "toprung.api.harden",
+    "Complexity": "toprung.difficulty.complexity",
+    "complexity": "toprung.difficulty.complexity",
+    "Saturation": "toprung.evaluation.saturation",
+    "saturation": "toprung.evaluation.saturation",
+    "StudyResults": "toprung.study.load",
+    "load_results": "toprung.study.load",
+    "run_study": "toprung.study.api",
+    "Tiers": "toprung.design.tiers",
+    "tiers": "toprung.design.tiers",
+    "Subset": "toprung.design.subset",
+    "subset": "toprung.design.subset",
+    "Ladder": "toprung.design.harden",
+    "harden": "toprung.design.harden",
 }
 
 if TYPE_CHECKING:
-    from toprung.api.complexity import Complexity, complexity
-    from toprung.api.harden import Ladder, harden
-    from toprung.api.results import StudyResults, load_results
-    from toprung.api.saturation import Saturation, saturation
-    from toprung.api.study import run_study
-    from toprung.api.subset import Subset, subset
-    from toprung.api.tiers import Tiers, tiers
+    from toprung.design.harden import Ladder, harden
+    from toprung.design.subset import Subset, subset
+    from toprung.design.tiers import Tiers, tiers
+    from toprung.difficulty.complexity import Complexity, complexity
+    from toprung.evaluation.saturation import Saturation, saturation
+    from toprung.study.api import run_study
+    from toprung.study.load import StudyResults, load_results
 else:
 
     def __getattr__(name: str) -> Any:

@@ -9,13 +9,13 @@ import pytest
 from study_kit import small_study, write_bars, write_study
 
 import toprung
-from toprung.datasets.cache import cache_folder
-from toprung.study.cluster import remote
-from toprung.study.cluster.admission import Admission
-from toprung.study.cluster.check import check_machine
-from toprung.study.cluster.executor import invitation_to
-from toprung.study.cluster.messages import Offer
-from toprung.study.cluster.seats import seat_worker
+from toprung.execution.cluster import remote
+from toprung.execution.cluster.admission import Admission
+from toprung.execution.cluster.check import check_machine
+from toprung.execution.cluster.executor import invitation_to
+from toprung.execution.cluster.messages import Offer
+from toprung.execution.cluster.seats import seat_worker
+from toprung.files.paths import cache_folder
 from toprung.study.job import prepare_job
 from toprung.study.request import make_request
 from toprung.training.device import device_identity

@@ -7,9 +7,9 @@ import pytest
 from distributed import KilledWorker
 from study_kit import ladder, plan_job, small_study
 
+from toprung.execution.cluster.submission import Submission
+from toprung.execution.executor import Piece, Tally
 from toprung.store.record import Epoch
-from toprung.study.cluster.submission import Submission
-from toprung.study.executor import Piece, Tally
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 import toprung
 from toprung.datasets.locate import open_dataset
-from toprung.measures.difficulty import measure_difficulty
+from toprung.difficulty.difficulty import measure_difficulty
 
 MARKUP = ["<img src=x onerror=alert(1)>", "[bold]b</script>", "ü"]
 

@@ -11,11 +11,11 @@ from scipy.spatial.distance import cdist
 from statsmodels.stats.proportion import proportion_confint
 
 from toprung.datasets.imageset import Split
-from toprung.measures import neighbours
-from toprung.measures.entropy import class_balance, image_entropies
-from toprung.measures.estimate import image_weights, mean, rate
-from toprung.measures.overlap import fisher_ratio, spectral_gradient
-from toprung.measures.profile import measure
+from toprung.difficulty import neighbours
+from toprung.difficulty.entropy import class_balance, image_entropies
+from toprung.difficulty.estimate import image_weights, mean, rate
+from toprung.difficulty.overlap import fisher_ratio, spectral_gradient
+from toprung.difficulty.profile import measure
 
 
 def test_agrees_with_the_peers():

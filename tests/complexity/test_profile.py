@@ -7,11 +7,12 @@ import pytest
 from scipy import stats
 
 from toprung import InputError
+from toprung.datasets import sample
 from toprung.datasets.imageset import ImageSet, Split
 from toprung.datasets.locate import open_dataset
-from toprung.measures import sample, saved
-from toprung.measures.difficulty import measure_difficulty
-from toprung.measures.profile import measure
+from toprung.difficulty import saved
+from toprung.difficulty.difficulty import measure_difficulty
+from toprung.difficulty.profile import measure
 
 
 def rows_of(data, rows):

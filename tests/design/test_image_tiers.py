@@ -11,8 +11,8 @@ from PIL import Image
 from study_kit import bars, write_bars
 
 import toprung
+from toprung.datasets import grading
 from toprung.design.image_sources import holds_images
-from toprung.measures import grading
 
 
 def mixed(count=240):

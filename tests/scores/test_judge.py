@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from toprung import InputError
-from toprung.scores.judge import judge
+from toprung.evaluation.judge import judge
 from toprung.scores.model import Leaderboard, Responses
 from toprung.stats.seeds import over_seeds_and_items
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from toprung.scores.judge import judge
+from toprung.evaluation.judge import judge
 from toprung.scores.model import Responses
 from toprung.stats.classes import item_weights
 from toprung.stats.seeds import Estimate, across_test_sets, over_seeds, over_seeds_and_items

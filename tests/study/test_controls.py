@@ -6,11 +6,11 @@ import safetensors.torch
 import torch
 from study_kit import ladder, small_study, train_here
 
-from toprung.api.results import StudyResults
 from toprung.datasets.cache import resize
-from toprung.report.study.findings import findings, headline
 from toprung.store.stages import head_file, load_predictions
 from toprung.study.explanations import cause_of
+from toprung.study.load import StudyResults
+from toprung.study.report.findings import findings, headline
 
 REGIMES = ["direct", "curriculum", "matched", "reverse", "mixed"]
 

@@ -6,9 +6,9 @@ from PIL import Image
 from sklearn.metrics import balanced_accuracy_score, recall_score
 from study_kit import bars, plan_job, small_study, train_here, write_bars, write_study
 
-from toprung.api.results import StudyResults
 from toprung.errors import InputError
-from toprung.report.study.tables import recall_table
+from toprung.study.load import StudyResults
+from toprung.study.report.tables import recall_table
 from toprung.study.shifts import _shift
 
 

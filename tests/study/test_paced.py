@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from study_kit import bars, outcome, plan_job, small_study, train_here, write_bars
 
 from toprung.datasets.cache import open_cached
-from toprung.report.study.findings import headline
+from toprung.study.report.findings import headline
 from toprung.training import schedule
 from toprung.training.pacing import Pacer, pacer_for, places_in_class
 from toprung.training.rows import stage_rows

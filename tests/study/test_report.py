@@ -11,9 +11,9 @@ from scipy import stats
 from study_kit import ladder, small_study, train_here, write_bars
 
 import toprung
-from toprung.report.study.write import write_report
-from toprung.report.tables import csv_text, latex_text, points
+from toprung.render.tables import csv_text, latex_text, points
 from toprung.study.demo import write_ladder
+from toprung.study.report.write import write_report
 
 AWKWARD = "=1+1 </script><img src=x onerror=window.ran=1> 50%_\\input{x}"
 

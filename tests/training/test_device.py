@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from toprung.errors import InputError
-from toprung.study import resources
-from toprung.study.pool import Seat
+from toprung.execution import resources
+from toprung.execution.pool import Seat
 from toprung.training import device
 
 

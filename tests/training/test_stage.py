@@ -7,9 +7,9 @@ import torch
 from study_kit import ladder, outcome, plan_job, small_study, train_here, write_bars
 from torch.nn import functional as F
 
-from toprung.api.results import StudyResults
 from toprung.errors import WorkError
 from toprung.store.stages import CHECKPOINT, WEIGHTS, attempt_files, read_predictions, whole_record
+from toprung.study.load import StudyResults
 from toprung.training import fast
 from toprung.training.stage import train_stage
 from toprung.training.weights import starting_model

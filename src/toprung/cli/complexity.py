@@ -21,10 +21,11 @@ def complexity(
     toprung complexity mnist fashion-mnist cifar10
     toprung complexity my-photos/ --html complexity.html
     """
-    from toprung.api.complexity import measure_all
-    from toprung.api.places import check_not_input, paths_among
-    from toprung.report.complexity_text import print_comparison
-    from toprung.report.terminal import open_console, print_line, print_warnings
+    from toprung.difficulty.complexity import measure_all
+    from toprung.difficulty.report import print_comparison
+    from toprung.files.paths import paths_among
+    from toprung.files.places import check_not_input
+    from toprung.render.terminal import open_console, print_line, print_warnings
 
     if html is not None:
         check_not_input(html, paths_among(*datasets))

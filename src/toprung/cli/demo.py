@@ -21,7 +21,7 @@ def demo(out: Path, as_json: bool) -> int:
 
     It trains three models through three ever harder sets of digits, and leaves a study file to edit.
     """
-    from toprung.api.study import carry_out
+    from toprung.study.api import carry_out
     from toprung.study.demo import demo_study
     from toprung.study.folder import STUDY_FILE, earlier_plan
     from toprung.study.request import make_request

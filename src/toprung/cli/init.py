@@ -12,7 +12,7 @@ def init(file: Path) -> None:
 
     FILE is study.toml unless you name another.
     """
-    from toprung.files import write_text
+    from toprung.files.write import write_text
     from toprung.study.file import preset_text
 
     if file.is_dir():

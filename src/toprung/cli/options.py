@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from toprung.files import strict_json
+from toprung.files.strict_json import strict_json
 
 F = TypeVar("F", bound=Callable[..., Any])
 

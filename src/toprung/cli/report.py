@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 @json_option
 def report(folder: Path, as_json: bool) -> None:
     """Rebuild the report of a study, finished or not."""
-    from toprung.api.results import rebuild_report
+    from toprung.study.load import rebuild_report
 
     show_results(rebuild_report(folder), as_json)
 
 
 def show_results(results: "Results", as_json: bool) -> None:
-    from toprung.report.study.write import print_results
-    from toprung.report.terminal import open_console
+    from toprung.render.terminal import open_console
+    from toprung.study.report.write import print_results
 
     print_results(open_console(stderr=as_json), results)
     if as_json:

@@ -57,15 +57,15 @@ def run(study: str, dry_run: bool, as_json: bool, **options: Any) -> int:
     from toprung.study.request import make_request
 
     request = make_request(study, **options)  # before torch loads, so that a mistake is named at once
-    from toprung.api import study as api
+    from toprung.study import api
 
     if not dry_run:
         results = api.carry_out(request)
         show_results(results, as_json)
         return 1 if results.failures else 0
 
-    from toprung.report.study.forecast import forecast_json, print_forecast
-    from toprung.report.terminal import open_console
+    from toprung.render.terminal import open_console
+    from toprung.study.dry_run import forecast_json, print_forecast
 
     forecast = api.dry_run(request)
     print_forecast(open_console(stderr=as_json), forecast)

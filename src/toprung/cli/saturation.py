@@ -28,10 +28,11 @@ def saturation(inputs: tuple[str, ...], html: Path | None, as_json: bool, **opti
     toprung saturation predictions/ --labels labels.npy --html report.html
     toprung saturation --n 400
     """
-    from toprung.api.places import check_not_input, paths_among
-    from toprung.api.saturation import saturation as judge_inputs
-    from toprung.report.saturation import sentences, terminal
-    from toprung.report.terminal import print_warnings
+    from toprung.evaluation import sentences, terminal
+    from toprung.evaluation.saturation import saturation as judge_inputs
+    from toprung.files.paths import paths_among
+    from toprung.files.places import check_not_input
+    from toprung.render.terminal import print_warnings
 
     if html is not None:
         check_not_input(html, paths_among(*inputs, options["labels"]))

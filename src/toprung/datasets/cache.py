@@ -11,24 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
 
 from toprung.datasets.imageset import Images, ImageSet, Labels, Split
 from toprung.datasets.pictures import resize
 from toprung.errors import InputError
-from toprung.files import PARTIAL_SUFFIX, write_text, writing
+from toprung.files.write import PARTIAL_SUFFIX, write_text, writing
 
-__all__ = ["building", "cache_folder", "open_cached", "open_whole", "resize", "resized", "save_split", "seal"]
+__all__ = ["building", "open_cached", "open_whole", "resize", "resized", "save_split", "seal"]
 
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _SEQUENCES = ("classes", "native_size", "warnings", "skipped")
 _VALUES = ("fingerprint", "signature", "shared_images")
-
-
-def cache_folder() -> Path:
-    moved = os.environ.get("TOPRUNG_CACHE")
-    return Path(moved).expanduser().resolve() if moved else platformdirs.user_cache_path("toprung", False)
 
 
 def resized(data: ImageSet, size: int) -> ImageSet:

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from toprung.datasets.arrange import Arrangement, arrange_dataset, arrange_test_set, shared_note
-from toprung.datasets.cache import building, cache_folder, open_whole, save_split, seal
+from toprung.datasets.cache import building, open_whole, save_split, seal
 from toprung.datasets.imageset import ImageSet, Split, chunks, fingerprint, signature
 from toprung.datasets.listing import UNSPLIT, Listing, Source, some
 from toprung.datasets.pool import Pool, fill_pool
 from toprung.errors import InputError
+from toprung.files.paths import cache_folder
 from toprung.phrases import counted
 
 _LAYOUT = 2  # raise it when a reader gives other pixels, or the cached files change

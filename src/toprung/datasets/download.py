@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from toprung.errors import InputError
-from toprung.files import writing
+from toprung.files.write import writing
 
 TIMEOUT_SECONDS = 30.0  # to connect, and between two pieces of a file
 log = logging.getLogger("toprung")

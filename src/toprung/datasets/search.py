@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from toprung.datasets.cache import cache_folder
 from toprung.datasets.catalogue import CATALOGUE, Entry
 from toprung.datasets.decode import Options, decoded
 from toprung.datasets.download import download
@@ -13,6 +12,7 @@ from toprung.datasets.imageset import ImageSet
 from toprung.datasets.listing import Source
 from toprung.datasets.readers import detect, detect_published
 from toprung.errors import InputError
+from toprung.files.paths import cache_folder
 
 DEBIAN_DATASETS = Path("/usr/share/datasets")
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from toprung.datasets.imageset import Images
 from toprung.design.trial import Contrast, Positions, Trial
+from toprung.evaluation.result import Benchmark, Suspect, Verdict
 from toprung.scores.model import ItemId
-from toprung.scores.result import Benchmark, Suspect, Verdict
 from toprung.stats.cuts import even_bands
 from toprung.stats.proportions import Floats
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from toprung.datasets import grading
 from toprung.datasets.imageset import Labels
 from toprung.datasets.locate import Dataset
 from toprung.design import graded, suspects
 from toprung.design.graded import Example, GradedItem, Grading, Tier, TierTrial
 from toprung.design.trial import Contrast, Positions
 from toprung.errors import InputError
-from toprung.measures import grading
+from toprung.evaluation.result import Suspect
 from toprung.scores.model import ItemId
-from toprung.scores.result import Suspect
 from toprung.stats.interval import Interval
 from toprung.stats.items import Doubts
 from toprung.stats.proportions import Floats, wilson

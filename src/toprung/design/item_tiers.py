@@ -9,9 +9,9 @@ from toprung.design import graded, suspects, trial
 from toprung.design.graded import GradedItem, Grading, Tier, TierTrial
 from toprung.design.trial import Pairs, Positions, Trial
 from toprung.errors import InputError
-from toprung.scores.judge import chance_of, judge, name_suspects
+from toprung.evaluation.judge import chance_of, judge, name_suspects
+from toprung.evaluation.result import Benchmark
 from toprung.scores.model import Responses
-from toprung.scores.result import Benchmark
 from toprung.stats import irt
 from toprung.stats.proportions import Floats
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from toprung.datasets.arrange import arrange_dataset
-from toprung.datasets.cache import building, cache_folder
+from toprung.datasets.cache import building
 from toprung.datasets.catalogue import CATALOGUE
 from toprung.datasets.listing import Item
 from toprung.datasets.locate import Dataset
@@ -17,6 +17,7 @@ from toprung.datasets.pool import Entry
 from toprung.datasets.readers import detect
 from toprung.datasets.splits import Rows
 from toprung.errors import InputError
+from toprung.files.paths import cache_folder
 from toprung.scores.model import ItemId
 
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from toprung.evaluation.evidence import pair_tests
 from toprung.phrases import counted
-from toprung.scores.evidence import pair_tests
 from toprung.scores.model import Responses
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import ALPHA, critical_t

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import InputError
+from toprung.evaluation.verdict import percent
 from toprung.phrases import counted, some
 from toprung.scores.draft import Draft, NoResults, check_size
 from toprung.scores.formats import words
@@ -15,7 +16,6 @@ from toprung.scores.known import look_up
 from toprung.scores.model import Leaderboard, Responses, Source
 from toprung.scores.options import Options
 from toprung.scores.readers.columns import is_pattern
-from toprung.scores.verdict import percent
 
 # The share of the fullest model's items that another needs to come first: on shared items, or by a total.
 _MOST, _NEARLY_ALL = 0.75, 0.9

@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import Field
 
 from toprung.errors import InputError
-from toprung.files import write_large_json
+from toprung.files.strict_json import large_json
+from toprung.files.write import write_bytes
 from toprung.store.record import FORMAT, Record, Summary, refuse_newer_format
 from toprung.store.spec import Frozen, Metric, StageSpec
 from toprung.store.stages import DamagedStage, read_record, read_summary
@@ -117,7 +118,7 @@ class Plan(Frozen):
 
 
 def write_plan(folder: Path, plan: Plan) -> None:
-    write_large_json(folder / PLAN, plan.model_dump(mode="json"))
+    write_bytes(folder / PLAN, large_json(plan.model_dump(mode="json")))
 
 
 def read_plan(folder: Path) -> Plan:

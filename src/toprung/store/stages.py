@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import WorkError
-from toprung.files import sync_folder, write_bytes, write_text, writing
+from toprung.files.write import publishing, writing
 from toprung.stats.classes import item_weights
 from toprung.store.record import FORMAT, Record, Summary, refuse_newer_format
 from toprung.store.spec import Metric, digest
@@ -198,19 +198,15 @@ def clear_attempts(store: Path, stage: str) -> None:
 
 def publish(store: Path, attempt: Path, record: Record, files: Mapping[str, bytes]) -> None:
     """Write the stage beside its place and rename it in. The first attempt to finish wins."""
-    folder, stage = attempt / "result", record.spec.id
+    stage = record.spec.id
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     document = record.model_copy(update={"files": checksums}).model_dump(mode="json")
     try:
-        for name, content in files.items():
-            write_bytes(folder / name, content)
-        write_text(folder / RECORD, _record_text(document))
-        sync_folder(folder)
-        with writing(store / stage):
-            folder.rename(store / stage)
+        with publishing(store / stage, scratch_in=attempt) as folder:
+            folder.mkdir()
+            for name, content in {**files, RECORD: _record_text(document).encode()}.items():
+                (folder / name).write_bytes(content)
     except WorkError:
-        shutil.rmtree(folder, ignore_errors=True)
         if not (store / stage).exists():
             raise
-    sync_folder(store)
     clear_attempts(store, stage)

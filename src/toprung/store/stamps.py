@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from toprung.errors import WorkError
-from toprung.files import write_text
+from toprung.files.write import write_text
 
 _FILE = ".checked.json"
 _SETTLED_SECONDS = 3  # a second write within the clock's tick would leave the times as they were

@@ -64,7 +64,7 @@ def open_study_data(study: Study, data_dirs: Sequence[Path], image_sizes: Sequen
             where = f"the training or validation split of {other.name}"
             warnings += shared_note(label, shared_with(tests, other.data), len(tests.splits["test"]), where)
     if study.order == "auto":
-        from toprung.measures.difficulty import RULE, measure_difficulty
+        from toprung.difficulty.difficulty import RULE, measure_difficulty
 
         rule, measured = RULE, []
         for dataset in datasets.values():

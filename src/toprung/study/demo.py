@@ -9,7 +9,7 @@ import numpy as np
 from toprung.datasets.cache import resize
 from toprung.datasets.splits import train_and_validation
 from toprung.datasets.troubles import TROUBLES, Recipe, hardened
-from toprung.files import write_bytes
+from toprung.files.write import write_bytes
 
 # The troubles of `toprung design harden`, at severities that are given and not searched for.
 _RUNGS = {

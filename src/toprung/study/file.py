@@ -12,8 +12,8 @@ from typing import Any
 import tomlkit
 
 from toprung.datasets.catalogue import CATALOGUE
-from toprung.encoding import encoding_of
 from toprung.errors import InputError
+from toprung.files.text import encoding_of
 from toprung.models.references import model_name, with_file
 from toprung.store.plan import portable_path
 from toprung.study.checks import BACKSLASH_ADVICE, checked

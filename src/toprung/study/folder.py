@@ -10,7 +10,7 @@ from pathlib import Path
 import filelock
 
 from toprung.errors import InputError, WorkError
-from toprung.files import write_bytes, write_text, writing
+from toprung.files.write import write_bytes, write_text, writing
 from toprung.store.plan import PLAN, DamagedPlan, Plan, read_plan, store_of
 
 STUDY_FILE = "study.toml"

@@ -9,6 +9,8 @@ from pathlib import Path
 from toprung.datasets.cache import resized
 from toprung.datasets.imageset import ImageSet
 from toprung.errors import InputError
+from toprung.execution.pool import Seat
+from toprung.execution.resources import choose_seats
 from toprung.models.references import model_name, with_file
 from toprung.models.survey import Survey, head_axes, survey
 from toprung.store.plan import ModelInfo, Plan, portable_path
@@ -16,10 +18,8 @@ from toprung.store.task import Errand, Scoring, Task
 from toprung.study.data import open_study_data
 from toprung.study.file import study_text
 from toprung.study.graph import Graph
-from toprung.study.pool import Seat
 from toprung.study.regimes import CURRICULUM, MATCHED, MIXED, REVERSE
 from toprung.study.request import Request
-from toprung.study.resources import choose_seats
 from toprung.study.schema import Study
 from toprung.training.device import check_device_name, find_devices
 from toprung.training.rows import batch_edges

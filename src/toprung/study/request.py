@@ -8,7 +8,7 @@ from typing import Any
 
 from toprung.datasets.locate import store_in_memory
 from toprung.errors import InputError
-from toprung.files import Place, folders_of
+from toprung.files.paths import Place, folders_of
 from toprung.study.file import PRESET, load_study
 from toprung.study.folder import choose_store, default_folder, earlier_plan
 from toprung.study.schema import Study

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from toprung.files import plain_data
-from toprung.scores.judge import judge
-from toprung.scores.result import Benchmark
+from toprung.evaluation.judge import judge
+from toprung.evaluation.result import Benchmark
+from toprung.files.strict_json import plain_data
 from toprung.scores.study_folder import study_responses
 from toprung.store.plan import Plan, finished_records, read_plan, store_of
 from toprung.store.record import FORMAT, Record

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from toprung.errors import WorkError
-from toprung.files import writing
+from toprung.execution.cluster import cluster_executors
+from toprung.execution.executor import Executor, LocalExecutor, Piece, Tally, Watcher
+from toprung.files.write import writing
 from toprung.store.evaluations import all_evaluations, is_whole
 from toprung.store.plan import Plan, finished_stages, write_plan
 from toprung.store.record import Summary
 from toprung.store.stages import clear_attempts, set_aside, unfinished_stages
 from toprung.store.task import Scoring
-from toprung.study.cluster import cluster_executors
-from toprung.study.executor import Executor, LocalExecutor, Piece, Tally, Watcher
 from toprung.study.folder import write_study_file
 from toprung.study.job import Job
 from toprung.study.request import Request

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from toprung.files import write_bytes
+from toprung.files.write import write_bytes
 from toprung.store.record import Environment, Epoch
 from toprung.store.spec import Frozen
 from toprung.store.stages import CHECKPOINT

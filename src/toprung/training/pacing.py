@@ -12,7 +12,7 @@ import numpy as np
 from toprung.datasets.cache import open_cached
 from toprung.datasets.imageset import Labels
 from toprung.datasets.splits import Rows
-from toprung.files import write_bytes
+from toprung.files.write import write_bytes
 from toprung.stats.classes import rank_in_class
 from toprung.stats.proportions import Floats
 from toprung.store.evaluations import UNREADABLE
@@ -61,7 +61,7 @@ def pacer_for(task: Task, pace: Pace, steps: int) -> Pacer:
     else:
 
         def grade() -> Floats:
-            from toprung.measures.grading import difficulty_of
+            from toprung.datasets.grading import difficulty_of
 
             groups = None if train.groups is None else train.groups[rows]
             return difficulty_of(train.images[rows], train.labels[rows], groups)

@@ -1,7 +1,7 @@
 """Scoring a finished stage on a test set that was no part of it."""
 
 from toprung.datasets.cache import open_cached
-from toprung.files import write_bytes
+from toprung.files.write import write_bytes
 from toprung.store.stages import whole_record
 from toprung.store.task import Task
 from toprung.training.batches import plain_batches, whole_split

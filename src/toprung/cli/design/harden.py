@@ -53,11 +53,11 @@ def harden(
     toprung design harden mnist --out hard-mnist --train-size 10000
     toprung design harden my-photos/ --out ladder --troubles lighting,blur,noise
     """
-    from toprung.api.harden import make_ladder
+    from toprung.design.harden import make_ladder
     from toprung.design.ladder.folder import SHEET, STUDY, check_page
     from toprung.design.ladder.request import make_request
-    from toprung.report.design.ladder.text import print_ladder
-    from toprung.report.terminal import open_console, print_line, print_warnings
+    from toprung.design.ladder.text import print_ladder
+    from toprung.render.terminal import open_console, print_line, print_warnings
 
     request = make_request(**{name: value for name, value in choices.items() if value is not None})
     if html is not None:

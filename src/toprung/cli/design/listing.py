@@ -29,8 +29,9 @@ def listing_flags(command: F) -> F:
 
 
 def run(make: "Callable[..., Subset | Tiers]", inputs: tuple[str, ...], flags: dict[str, Any]) -> None:
-    from toprung.api.places import check_output, paths_among
-    from toprung.report.terminal import open_console, print_line
+    from toprung.files.paths import paths_among
+    from toprung.files.places import check_output
+    from toprung.render.terminal import open_console, print_line
 
     out, html, as_json = (flags.pop(name) for name in ("out", "html", "as_json"))
     for path in filter(None, (out, html)):  # before the work, which may take a minute

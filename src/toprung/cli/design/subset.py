@@ -21,6 +21,6 @@ def subset(inputs: tuple[str, ...], **flags: Any) -> None:
     toprung design subset results.csv --size 200 --out subset.csv
     toprung design subset predictions/ --labels labels.npy --size 1000 --html subset.html
     """
-    from toprung.api.subset import subset as make
+    from toprung.design.subset import subset as make
 
     run(make, inputs, flags)

@@ -25,6 +25,6 @@ def tiers(inputs: tuple[str, ...], **flags: Any) -> None:
     toprung design tiers results.csv --tiers 3 --out tiers.csv
     toprung design tiers cifar10 --html tiers.html
     """
-    from toprung.api.tiers import tiers as make
+    from toprung.design.tiers import tiers as make
 
     run(make, inputs, flags)

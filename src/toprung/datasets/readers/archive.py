@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 
 from toprung.datasets.listing import Item, Listing, Source, is_litter, reading
 from toprung.errors import InputError
-from toprung.files import writing
+from toprung.files.write import writing
 
 _SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 FREELY_UNPACKED = 1 << 30  # past this, an archive may unpack only to so many times its size

@@ -13,6 +13,7 @@ from toprung.datasets.catalogue import CATALOGUE
 from toprung.datasets.imageset import Images, ImageSet, Labels, Split
 from toprung.datasets.locate import Dataset
 from toprung.datasets.pictures import resize
+from toprung.datasets.sample import evenly_by_class
 from toprung.datasets.splits import Rows, train_and_validation
 from toprung.datasets.troubles import TROUBLES, Recipe, find_ground, hardened
 from toprung.design.ladder import judges
@@ -24,7 +25,6 @@ from toprung.design.ladder.search import Choice, Trial, measure_given, search
 from toprung.design.ladder.shards import write_split
 from toprung.design.origins import Origins
 from toprung.errors import InputError
-from toprung.measures.sample import evenly_by_class
 from toprung.phrases import some
 from toprung.stats.classes import is_lopsided
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toprung.datasets.catalogue import CATALOGUE
 from toprung.errors import InputError
-from toprung.files import sync_folder, writing
+from toprung.files.write import sync, writing
 from toprung.phrases import some
 
 CARD = "README.md"
@@ -59,21 +59,14 @@ def drafted(out: Path) -> Iterator[Path]:
         with writing(out):
             draft.mkdir(parents=True)
             yield draft
-            _sync(draft)
+            sync(draft)
             check_free(out)
             if is_there:
                 _move_up(draft)
             else:
                 draft.rename(out)
-            sync_folder(draft.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _sync(draft: Path) -> None:
-    for shard in draft.glob("*/*"):
-        with shard.open("r+b") as file:
-            os.fsync(file.fileno())
 
 
 def _move_up(draft: Path) -> None:

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.design.ladder.networks import Exercise, predictions
-from toprung.scores.judge import judge
+from toprung.evaluation.judge import judge
+from toprung.evaluation.result import Benchmark
 from toprung.scores.model import Responses
-from toprung.scores.result import Benchmark
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import ALPHA, critical_z
 

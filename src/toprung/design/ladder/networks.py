@@ -12,12 +12,12 @@ from torch import nn
 
 from toprung.datasets.imageset import Images, Labels, Split
 from toprung.datasets.pictures import resize
+from toprung.execution.resources import usable_cores
 from toprung.models.build import build_model
 from toprung.models.randomness import own_randomness
 from toprung.models.resnet import Block
 from toprung.stats.classes import class_weights
 from toprung.store.record import Normalisation
-from toprung.study.resources import usable_cores
 from toprung.training import fast
 from toprung.training.batches import Batch, measure_normalisation
 from toprung.training.device import environment

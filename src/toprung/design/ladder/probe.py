@@ -9,8 +9,8 @@ from toprung.datasets.splits import Rows, train_and_validation
 from toprung.datasets.troubles import Recipe, hardened
 from toprung.design.ladder.networks import PROBE, SIZE, Exercise, predictions, shrunk
 from toprung.design.ladder.search import Trial
+from toprung.difficulty.estimate import image_weights, rate
 from toprung.errors import InputError
-from toprung.measures.estimate import image_weights, rate
 from toprung.stats.proportions import wilson
 
 MOST_IMAGES = 10_000

@@ -13,8 +13,8 @@ from toprung.datasets.splits import Rows
 from toprung.datasets.troubles import Recipe
 from toprung.design.ladder.search import Stop
 from toprung.design.origins import Origins
-from toprung.files import plain_data
-from toprung.scores.result import Benchmark
+from toprung.evaluation.result import Benchmark
+from toprung.files.strict_json import plain_data
 from toprung.stats.interval import Interval
 
 CONTROL = "original"

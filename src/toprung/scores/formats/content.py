@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from toprung.encoding import encoding_of
 from toprung.errors import InputError
+from toprung.files.text import encoding_of
 
 MOST_BYTES = 1 << 30
 MOST_JSON_BYTES = 1 << 28  # a document is parsed whole, and takes several times its size

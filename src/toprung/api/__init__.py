@@ -1,1 +1,0 @@
-"""The public functions: each joins the subpackages below it."""

@@ -1,0 +1,108 @@
+"""A worker process: it reads tasks from standard input and answers in lines of JSON."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from toprung.errors import ToprungError, WorkError
+
+Send = Callable[[dict[str, Any]], None]
+
+
+def _die_with(parent_id: int) -> None:
+    """A parent that is killed outright cannot stop its workers, so each one watches for that."""
+    try:
+        parent = psutil.Process(parent_id)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    except psutil.NoSuchProcess:
+        pass
+    os._exit(1)
+
+
+class _Forward(logging.Handler):
+    def __init__(self, send: Send) -> None:
+        super().__init__()
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send({"event": "warning", "text": record.getMessage()})
+
+
+def _do(action: str, content: dict[str, Any], send: Send) -> object:
+    if action == "check":
+        from toprung.execution.cluster.check import check_machine
+        from toprung.execution.cluster.messages import Invitation
+
+        return check_machine(Invitation.model_validate(content)).model_dump(mode="json")
+
+    from toprung.store.stages import whole_record
+    from toprung.store.task import Task
+    from toprung.training.scoring import score_stage
+    from toprung.training.stage import train_stage
+    from toprung.training.timing import seconds_per_image
+
+    task = Task.model_validate(content)
+    if action == "time":
+        return seconds_per_image(task)
+    # A run skips the checksums of large files that look untouched, so they are made where weights are used.
+    if task.scoring:
+        whole_record(task.store, task.spec.id)
+        score_stage(task)
+    elif not (task.store / task.spec.id).exists():  # another run on this store may have trained it by now
+        if task.spec.init_from:
+            whole_record(task.store, task.spec.init_from)
+        train_stage(
+            task, lambda log: send({"event": "epoch", "number": len(log), "epoch": log[-1].model_dump()})
+        )
+    return None
+
+
+def _serve(request: dict[str, Any], send: Send) -> None:
+    try:
+        send({"event": "done", "answer": _do(request["action"], request["content"], send)})
+    except ToprungError as error:
+        # A store that cannot be written would fail every other stage too.
+        send(
+            {
+                "event": "failed",
+                "text": str(error),
+                "fatal": isinstance(error, WorkError) and isinstance(error.__cause__, OSError),
+            }
+        )
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        text = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
+        send({"event": "failed", "text": text, "fatal": False})
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_die_with, args=[int(sys.argv[1])], daemon=True).start()
+    # Keep the pipe to ourselves: whatever a model prints goes to standard error.
+    pipe = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+
+    def send(message: dict[str, Any]) -> None:
+        print(json.dumps(message), file=pipe, flush=True)
+
+    logging.getLogger("toprung").addHandler(_Forward(send))
+    import torch
+
+    # Adam's averages decay into denormal numbers, on which a processor is many times slower.
+    torch.set_flush_denormal(True)
+    for line in sys.stdin.buffer:
+        _serve(json.loads(line), send)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Text, tables and archives in; safe writes out; size limits."""

@@ -1,1 +1,0 @@
-"""What the design commands print and draw."""

@@ -1,0 +1,156 @@
+"""Progress while a study trains: bars on a terminal, plain lines elsewhere. Both on standard error."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+from rich.table import Column
+
+from toprung.phrases import counted
+from toprung.render.tables import duration, percent
+from toprung.render.terminal import plain, print_line
+from toprung.store.record import Epoch
+from toprung.study.job import Job
+from toprung.study.run import wall_seconds
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class _ToConsole(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        is_warning = record.levelno >= logging.WARNING
+        print_line(self._console, "Warning: " * is_warning + record.getMessage(), "yellow" * is_warning)
+
+
+@contextmanager
+def messages_on(console: Console) -> Iterator[None]:
+    log, handler = logging.getLogger("toprung"), _ToConsole(console)
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+class TimeLeft:
+    """Scales the epochs seen so far by each stage's cost. It is an upper bound, as stages may stop early."""
+
+    def __init__(self, job: Job, todo: list[str]) -> None:
+        self._job = job
+        self._epochs_left = {stage: job.epochs(stage) for stage in todo}
+        self._costs = {stage: job.epoch_cost(stage) for stage in todo}
+        self._seconds: dict[str | None, float] = defaultdict(float)
+        self._spent: dict[str | None, float] = defaultdict(float)
+        self._text, self._good_until = "", 0.0
+
+    def saw(self, stage: str, number: int, seconds: float) -> None:
+        self._epochs_left[stage] = self._job.epochs(stage) - number
+        for key in (self._job.plan.stages[stage].spec.model, None):
+            self._seconds[key] += seconds
+            self._spent[key] += self._costs[stage]
+
+    def ended(self, stage: str) -> None:
+        del self._epochs_left[stage]
+
+    def __str__(self) -> str:
+        if not self._spent or not self._epochs_left:
+            return ""
+        if (start := time.monotonic()) >= self._good_until:
+            self._text = self._estimate()
+            # It goes through all stages, so a large study must not ask for it at every epoch.
+            self._good_until = start + 50 * (time.monotonic() - start)
+        return self._text
+
+    def _estimate(self) -> str:
+        rates = {key: self._seconds[key] / spent for key, spent in self._spent.items()}
+        seconds = {
+            stage: epochs
+            * self._costs[stage]
+            * rates.get(self._job.plan.stages[stage].spec.model, rates[None])
+            for stage, epochs in self._epochs_left.items()
+        }
+        return f"up to {duration(wall_seconds(self._job, seconds))} left"
+
+
+class Display:
+    def __init__(self, console: Console, job: Job, todo: list[str]) -> None:
+        self._console, self._job, self._total = console, job, len(todo)
+        self._left, self._ended = TimeLeft(job, todo), 0
+        self._last_line = time.monotonic() - _SECONDS_BETWEEN_LINES
+        self._last: dict[str, str] = {}
+        self._rows: dict[str, TaskID] = {}
+        self.bars = Progress(
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
+            BarColumn(bar_width=12),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=console,
+            transient=True,
+            expand=True,
+            refresh_per_second=2,
+        )
+        self._whole = self.bars.add_task(f"0 of {len(todo)} stages", total=len(todo), status="")
+
+    def started(self, stage: str) -> None:
+        if stage in self._rows:  # on a cluster, after its worker has died
+            self.bars.update(self._rows[stage], status="starting again")
+            return
+        label = plain(self._job.plan.stages[stage].label).plain
+        self._rows[stage] = self.bars.add_task(f"  {label}", total=self._job.epochs(stage), status="starting")
+
+    def epoch_ended(self, stage: str, number: int, epoch: Epoch) -> None:
+        self._left.saw(stage, number, epoch.train_seconds + epoch.val_seconds)
+        status = f"epoch {number}/{self._job.epochs(stage)}, validation {percent(epoch.val_score)}"
+        self._last[stage] = status
+        self.bars.update(self._rows[stage], completed=number, status=status)
+        if self._console.is_terminal:
+            self.bars.update(self._whole, status=str(self._left))
+        elif time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._line(f"{self._job.plan.stages[stage].label}: {status}; {self._left}")
+
+    def ended(self, stage: str, failure: str | None) -> None:
+        self._left.ended(stage)
+        self._ended += 1
+        if stage in self._rows:
+            self.bars.remove_task(self._rows.pop(stage))
+        self.bars.update(
+            self._whole, completed=self._ended, description=f"{self._ended} of {self._total} stages"
+        )
+        label = self._job.plan.stages[stage].label
+        if failure:
+            self._line(f"{label}: failed. {failure}")
+        elif not self._console.is_terminal:
+            self._line("; ".join(filter(None, [f"{label}: done", self._last.get(stage), str(self._left)])))
+
+    def _line(self, text: str) -> None:
+        self._last_line = time.monotonic()
+        print_line(self._console, f"[{self._ended}/{self._total}] {text}")
+
+
+def workers_phrase(job: Job) -> str:
+    if not job.seats:
+        return "the workers that join the cluster"
+    devices = ", ".join(dict.fromkeys(seat.device for seat in job.seats))
+    fewest, most = (pick(seat.threads for seat in job.seats) for pick in (min, max))
+    threads = f"{fewest} to " * (fewest < most) + counted(most, "thread")
+    return f"{counted(len(job.seats), 'worker')} of {threads} on {devices}"
+
+
+@contextmanager
+def watching(console: Console, job: Job, todo: list[str]) -> Iterator[Display]:
+    stages = len(job.plan.stages)
+    how = f", with {workers_phrase(job)}" if todo else ""
+    print_line(console, f"Stages: {stages}. Done before: {stages - len(todo)}. To train: {len(todo)}{how}.")
+    display = Display(console, job, todo)
+    with display.bars if console.is_terminal and todo else nullcontext():
+        yield display
