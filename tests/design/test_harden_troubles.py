@@ -6,17 +6,19 @@ from numpy.random import RandomState
 from scipy import ndimage
 
 from toprung.datasets import transforms
+from toprung.datasets.corruptions import CORRUPTIONS, CorruptionSpec, find_ground, hardened
 from toprung.datasets.pictures import resize
 from toprung.datasets.transforms import Scene
-from toprung.datasets.troubles import TROUBLES, Recipe, find_ground, hardened
 
-ALL = tuple(TROUBLES)
+ALL = tuple(CORRUPTIONS)
 BLACK = Scene(np.zeros((1, 1, 1), np.float32), None)
 
 
 def harder(images, troubles=ALL, severity=1.0, *, ground=(0,), seed=0, split="train", rows=None):
     rows = np.arange(len(images)) if rows is None else rows
-    return np.concatenate(list(hardened(images, rows, Recipe(troubles, ground, seed), severity, split)))
+    return np.concatenate(
+        list(hardened(images, rows, CorruptionSpec(troubles, ground, seed), severity, split))
+    )
 
 
 def squares(count=200, side=32, place=slice(12, 20)):
@@ -41,7 +43,7 @@ def test_every_trouble_keeps_any_shape_and_the_range_of_pixels(shape, ground, se
     count, height, width, channels = shape
     pictures = images.transpose(0, 3, 1, 2) / np.float32(255)
     colour = None if ground is None else np.full((channels, 1, 1), ground / 255, np.float32)
-    for name, trouble in TROUBLES.items():
+    for name, trouble in CORRUPTIONS.items():
         before = pictures.copy()
         after = trouble.apply(
             pictures, severity * trouble.limit, Scene(colour, lambda _: pictures), RandomState(0)
@@ -141,7 +143,7 @@ def test_noise_on_a_large_image_survives_shrinking():
         )
         for side in (32, 256)
     ]
-    assert spreads[0] == pytest.approx(255 * TROUBLES["noise"].limit, rel=0.05)
+    assert spreads[0] == pytest.approx(255 * CORRUPTIONS["noise"].limit, rel=0.05)
     assert spreads[1] > 0.5 * spreads[0]  # noise on single pixels would leave a twelfth
 
 

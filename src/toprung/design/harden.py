@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from toprung.datasets.cache import resized
 from toprung.datasets.locate import Dataset, open_dataset
+from toprung.datasets.origins import origins
 from toprung.datasets.references import one_dataset
 from toprung.design.ladder.folder import check_free, check_outside, check_page, drafted
 from toprung.design.ladder.request import USUAL_KEEP, Request, make_request
 from toprung.design.ladder.result import Hardened
 from toprung.design.ladder.text import headline
-from toprung.design.origins import origins
 from toprung.files.paths import Place, folders_of
 from toprung.files.write import write_text
 

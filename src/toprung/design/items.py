@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
-from toprung.design.image_sources import holds_images
+from toprung.datasets.image_sources import holds_images
 from toprung.design.summary import Summary
 from toprung.errors import InputError, suggest
 from toprung.files.paths import Place

@@ -16,7 +16,7 @@ from toprung.errors import InputError
 from toprung.evaluation.result import as_plain
 from toprung.files.paths import paths_among
 from toprung.phrases import counted, some
-from toprung.scores.arguments import Results, inputs_of
+from toprung.scores.arguments import ScoresInput, inputs_of
 from toprung.scores.model import ItemId
 
 
@@ -64,9 +64,9 @@ class Subset(Saveable, subsets.Selection):
 
 
 def subset(
-    inputs: "Results | Sequence[Results]",
+    inputs: "ScoresInput | Sequence[ScoresInput]",
     /,
-    *more: Results,
+    *more: ScoresInput,
     size: int,
     only: str | None = None,
     **reading: Unpack[Reading],

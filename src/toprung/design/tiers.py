@@ -6,20 +6,20 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Unpack
 
+from toprung.datasets.image_sources import holds_images
 from toprung.datasets.locate import open_dataset
+from toprung.datasets.origins import origins
 from toprung.datasets.references import one_dataset
 from toprung.design import graded
 from toprung.design.counts import check_count
-from toprung.design.image_sources import holds_images
 from toprung.design.item_tiers import grade_items
 from toprung.design.items import Reading, Saveable, check_keywords, read_one
-from toprung.design.origins import origins
 from toprung.design.summary import Summary
 from toprung.design.tiers_report import summarise
 from toprung.errors import InputError
 from toprung.evaluation.result import as_plain
 from toprung.files.paths import Place, folders_of, paths_among
-from toprung.scores.arguments import Results, check_top, inputs_of
+from toprung.scores.arguments import ScoresInput, check_top, inputs_of
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -40,9 +40,9 @@ class Tiers(Saveable, graded.Grading):
 
 
 def tiers(
-    inputs: "Results | Sequence[Results] | Mapping[str, object]",
+    inputs: "ScoresInput | Sequence[ScoresInput] | Mapping[str, object]",
     /,
-    *more: Results,
+    *more: ScoresInput,
     tiers: int = 3,
     only: str | None = None,
     chance: float | str | Mapping[str, float | str] | None = None,

@@ -12,7 +12,7 @@ from toprung.evaluation.evidence import Evidence
 from toprung.evaluation.history import trace
 from toprung.evaluation.result import Benchmark, Frontier, Ranked, Suspect
 from toprung.evaluation.verdict import Facts, decide, percent, without_ceiling
-from toprung.scores.model import ItemId, Leaderboard, Responses, Source
+from toprung.scores.model import ItemId, Leaderboard, Responses, Scores
 from toprung.stats import indices
 from toprung.stats.items import Doubts, doubts_from_predictions, doubts_from_scores
 from toprung.stats.proportions import ALPHA, Floats, items_to_detect
@@ -22,7 +22,7 @@ MOST_SUSPECTS = 100
 _FEWEST_FOR_SUSPECTS = 3
 
 
-def judge(source: Source, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
+def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
     """The verdict on one benchmark. The frontier is its best `top` models."""
     if isinstance(source, Leaderboard) and not source.bounded:
         return _judge_rating(source)
@@ -88,7 +88,7 @@ def judge(source: Source, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
     )
 
 
-def chance_of(source: Source) -> float:
+def chance_of(source: Scores) -> float:
     if source.chance is not None:
         return source.chance
     if isinstance(source, Responses) and source.labels is not None:
@@ -116,7 +116,7 @@ def _judge_rating(source: Leaderboard) -> Benchmark:
     )
 
 
-def _frontier(source: Source, members: Counts, scores: Floats, evidence: Evidence | None) -> Frontier:
+def _frontier(source: Scores, members: Counts, scores: Floats, evidence: Evidence | None) -> Frontier:
     middle = len(members) // 2
     gap, alpha = max(0.0, float(scores[0] - scores[middle])), ALPHA / middle
     names = tuple(source.models[place] for place in members)

@@ -16,7 +16,7 @@ from toprung.files.paths import paths_among
 from toprung.files.places import check_not_input
 from toprung.files.write import write_text
 from toprung.scores import options as given
-from toprung.scores.arguments import Results, check_top, inputs_of, options_of
+from toprung.scores.arguments import ScoresInput, check_top, inputs_of, options_of
 from toprung.scores.read import read
 
 if TYPE_CHECKING:
@@ -74,9 +74,9 @@ class Saturation(Findings):
 
 
 def saturation(
-    inputs: "Results | Sequence[Results]" = (),
+    inputs: "ScoresInput | Sequence[ScoresInput]" = (),
     /,
-    *more: Results,
+    *more: ScoresInput,
     score: str | Sequence[str] = (),
     model: str | None = None,
     benchmark: str | None = None,

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
-Results: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | NDArray[Any]"
+ScoresInput: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | NDArray[Any]"
 
 
-def inputs_of(inputs: "Results | Sequence[Results]", more: Sequence[Results]) -> list[Input]:
+def inputs_of(inputs: "ScoresInput | Sequence[ScoresInput]", more: Sequence[ScoresInput]) -> list[Input]:
     return [_input(each) for each in (*(inputs if isinstance(inputs, list | tuple) else [inputs]), *more)]
 
 

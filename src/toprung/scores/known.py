@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from toprung.scores.formats import words
+from toprung.files import words
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from toprung.errors import InputError
+from toprung.files.words import loosely
 from toprung.phrases import some
 from toprung.scores.draft import Draft, Entrant, check_size
-from toprung.scores.formats.words import loosely
 from toprung.scores.model import ItemId
 
 

@@ -95,4 +95,4 @@ class Responses:
         return None if self.runs is None else len(self.runs[0])
 
 
-Source = Leaderboard | Responses
+Scores = Leaderboard | Responses

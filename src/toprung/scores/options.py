@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 from numpy.typing import NDArray
 
 from toprung.errors import InputError, suggest
-from toprung.scores.formats import words
+from toprung.files import words
 from toprung.scores.formats.cells import parse_count, parse_numbers
 from toprung.scores.known import look_up
 

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import InputError, suggest
+from toprung.files import words
 from toprung.scores.draft import Draft, Entrant, NoResults
-from toprung.scores.formats import binary, words
+from toprung.scores.formats import binary
 from toprung.scores.formats.content import Content, json_values, load, looks_like_json, too_large
 from toprung.scores.formats.records import json_sheet, records_sheet
 from toprung.scores.formats.sheet import Sheet
 from toprung.scores.formats.text import text_sheets
 from toprung.scores.merge import merge
-from toprung.scores.model import Responses, Source
+from toprung.scores.model import Responses, Scores
 from toprung.scores.options import Options
 from toprung.scores.readers import arrays, inspect_logs, lm_eval
 from toprung.scores.readers.columns import find_roles
@@ -52,7 +53,7 @@ _NOT_RESULTS = ("readme", "license", "licence", "changelog", "notes")
 
 @dataclass(frozen=True)
 class Reading:
-    sources: list[Source]
+    sources: list[Scores]
     ceilings: list[float]  # one for each source
     warnings: list[str]  # of no one benchmark
 
@@ -72,7 +73,7 @@ def read(inputs: Sequence[Input], options: Options) -> Reading:
     return Reading([source for source, _ in settled], [ceiling for _, ceiling in settled], warnings)
 
 
-def _settle(draft: Draft, options: Options) -> list[tuple[Source, float]]:
+def _settle(draft: Draft, options: Options) -> list[tuple[Scores, float]]:
     given = options.ceiling.get(draft.names)
     ceiling = 1.0 if given is None or draft.perfect is None else given.fraction(draft.perfect)
     if ceiling > 1:

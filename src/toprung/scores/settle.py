@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from toprung.errors import InputError
 from toprung.evaluation.verdict import percent
+from toprung.files import words
 from toprung.phrases import counted, some
 from toprung.scores.draft import Draft, NoResults, check_size
-from toprung.scores.formats import words
 from toprung.scores.known import look_up
-from toprung.scores.model import Leaderboard, Responses, Source
+from toprung.scores.model import Leaderboard, Responses, Scores
 from toprung.scores.options import Options
 from toprung.scores.readers.columns import is_pattern
 
@@ -21,7 +21,7 @@ from toprung.scores.readers.columns import is_pattern
 _MOST, _NEARLY_ALL = 0.75, 0.9
 
 
-def settle(draft: Draft, options: Options) -> Source:
+def settle(draft: Draft, options: Options) -> Scores:
     draft = _rename_repeats(_drop_unscored(draft))
     draft = _share_items(draft) if draft.items is not None else _drop_partial(draft, options)
     families = None if options.family is None else _families(draft, options.family)

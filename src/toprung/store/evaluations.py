@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from toprung.store.plan import Ladder, Plan, Run
-from toprung.store.record import Summary
+from toprung.store.plan import DatasetChain, Plan, Run
+from toprung.store.record import RecordHeader
 from toprung.store.spec import digest
 from toprung.store.stages import WEIGHTS, Predictions, load_predictions
 
@@ -23,13 +23,13 @@ class Evaluation:
     head: str
     fingerprint: str
 
-    def file(self, store: Path, records: Mapping[str, Summary]) -> Path:
+    def file(self, store: Path, records: Mapping[str, RecordHeader]) -> Path:
         weights = [records[stage].files[WEIGHTS] for stage in (self.stage, self.head)]
         return (
             store / "evaluations" / f"{digest([self.stage, self.head, self.fingerprint, weights])[:16]}.npz"
         )
 
-    def read(self, store: Path, records: Mapping[str, Summary]) -> Predictions | None:
+    def read(self, store: Path, records: Mapping[str, RecordHeader]) -> Predictions | None:
         if not records.keys() >= {self.stage, self.head}:
             return None
         try:
@@ -49,7 +49,7 @@ def is_whole(file: Path) -> bool:
     return True
 
 
-def looking_back(plan: Plan, ladder: Ladder, after: int, earlier: int) -> Evaluation:
+def looking_back(plan: Plan, ladder: DatasetChain, after: int, earlier: int) -> Evaluation:
     return Evaluation(
         ladder.chain[after], ladder.chain[earlier], plan.dataset(ladder.datasets[earlier]).fingerprint
     )

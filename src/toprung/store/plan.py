@@ -12,7 +12,7 @@ from pydantic import Field
 from toprung.errors import InputError
 from toprung.files.strict_json import large_json
 from toprung.files.write import write_bytes
-from toprung.store.record import FORMAT, Record, Summary, refuse_newer_format
+from toprung.store.record import FORMAT, Record, RecordHeader, refuse_newer_format
 from toprung.store.spec import Frozen, Metric, StageSpec
 from toprung.store.stages import DamagedStage, read_record, read_summary
 from toprung.store.stamps import forget_stamps, read_stamps, stamp_of, write_stamps
@@ -24,7 +24,7 @@ class DamagedPlan(InputError):
     pass
 
 
-class Sample(Frozen):
+class Thumbnail(Frozen):
     label: str
     png: str  # base64
 
@@ -54,7 +54,7 @@ class DatasetInfo(Frozen):
     test_items: int
     fingerprint: str
     flip: bool
-    samples: tuple[Sample, ...]
+    samples: tuple[Thumbnail, ...]
     test_sets: tuple[TestSet, ...] = ()  # beside its own
     difficulty: Difficulty | None = None  # where it decided the order
 
@@ -73,7 +73,7 @@ class Run(Frozen):
         return self.chain[-1]
 
 
-class Ladder(Frozen):
+class DatasetChain(Frozen):
     """A chain of stages through different datasets, along which forgetting is measured."""
 
     model: str
@@ -99,7 +99,7 @@ class Plan(Frozen):
     datasets: tuple[DatasetInfo, ...]  # in the study's order
     stages: dict[str, PlannedStage]  # each after those it waits for
     runs: tuple[Run, ...]
-    ladders: tuple[Ladder, ...]
+    ladders: tuple[DatasetChain, ...]
     order_rule: str | None = None  # how difficulty was measured, where it decided the order
     warnings: tuple[str, ...] = ()
     failures: dict[str, str] = Field(default_factory=dict)  # stage -> why, from the last run
@@ -168,7 +168,7 @@ def finished_records(
 
 def finished_stages(
     store: Path, stages: Iterable[str], *, remember: bool
-) -> tuple[dict[str, Summary], dict[str, str]]:
+) -> tuple[dict[str, RecordHeader], dict[str, str]]:
     """The same, but quick: a stage that has passed before and is untouched since is not checked again.
 
     `remember` notes in the store which have passed now.
@@ -181,7 +181,7 @@ def finished_stages(
                 found[stage] = summary
                 continue
             try:
-                if summary := read_record(store, stage, Summary):
+                if summary := read_record(store, stage, RecordHeader):
                     found[stage] = summary
                     passed.update({stage: stamp} if stamp else {})
             except DamagedStage as error:

@@ -52,7 +52,7 @@ class Outcome(Frozen):
     test_items: int
 
 
-class Summary(Frozen):
+class RecordHeader(Frozen):
     """The part of a record that says which stage it is, and what its files hold."""
 
     format: int = FORMAT
@@ -60,7 +60,7 @@ class Summary(Frozen):
     files: dict[str, str] = Field(default_factory=dict)  # name -> SHA-256
 
 
-class Record(Summary):
+class Record(RecordHeader):
     environment: Environment
     epochs: tuple[Epoch, ...]
     best_epoch: int  # counted from 1; its weights are the ones kept

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from toprung.errors import WorkError
 from toprung.files.write import publishing, writing
 from toprung.stats.classes import item_weights
-from toprung.store.record import FORMAT, Record, Summary, refuse_newer_format
+from toprung.store.record import FORMAT, Record, RecordHeader, refuse_newer_format
 from toprung.store.spec import Metric, digest
 from toprung.store.stamps import forget_stamps
 
@@ -28,7 +28,7 @@ PREDICTIONS = "predictions.npz"
 CHECKPOINT = "checkpoint"
 _ATTEMPTS = ".attempts"
 
-Kind = TypeVar("Kind", bound=Summary)
+Kind = TypeVar("Kind", bound=RecordHeader)
 
 
 class DamagedStage(WorkError):
@@ -137,10 +137,10 @@ def _checked_record(path: Path, kind: type[Kind]) -> Kind:
     return kind.model_validate(document)
 
 
-def read_summary(store: Path, stage: str) -> Summary | None:
+def read_summary(store: Path, stage: str) -> RecordHeader | None:
     """Unchecked, for a stage that has passed before. None where it needs a closer look."""
     try:
-        summary = Summary.model_validate_json((store / stage / RECORD).read_bytes())
+        summary = RecordHeader.model_validate_json((store / stage / RECORD).read_bytes())
     except (OSError, ValueError):
         return None
     return summary if summary.format <= FORMAT and WEIGHTS in summary.files else None
@@ -161,7 +161,7 @@ def whole_record(store: Path, stage: str) -> Record:
 def set_aside(store: Path, stage: str) -> Path | None:
     """Where the stage went. None if another run on this store has dealt with it since it was read."""
     with suppress(DamagedStage):
-        read_record(store, stage, Summary)
+        read_record(store, stage, RecordHeader)
         return None
     target = store / "damaged" / f"{stage}-{uuid.uuid4().hex[:6]}"
     with writing(target), suppress(FileNotFoundError):

@@ -15,7 +15,7 @@ from toprung.datasets.pictures import as_pillow, base64_png, resize
 from toprung.datasets.splits import Rows
 from toprung.errors import InputError
 from toprung.stats.classes import is_lopsided
-from toprung.store.plan import DatasetInfo, Difficulty, Sample, TestSet
+from toprung.store.plan import DatasetInfo, Difficulty, TestSet, Thumbnail
 from toprung.store.spec import DataSpec
 from toprung.study.schema import Recipe, Study
 from toprung.training.rows import stage_rows
@@ -163,7 +163,7 @@ def _describe(
         fingerprint=data.fingerprint,
         flip=spec.flip,
         samples=tuple(
-            Sample(label=data.classes[train.labels[row]], png=_png(train.images[row], spec.image_size))
+            Thumbnail(label=data.classes[train.labels[row]], png=_png(train.images[row], spec.image_size))
             for row in shown
         ),
         test_sets=tuple(

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from toprung.datasets.cache import resize
+from toprung.datasets.corruptions import CORRUPTIONS, CorruptionSpec, hardened
 from toprung.datasets.splits import train_and_validation
-from toprung.datasets.troubles import TROUBLES, Recipe, hardened
 from toprung.files.write import write_bytes
 
 # The troubles of `toprung design harden`, at severities that are given and not searched for.
 _RUNGS = {
     "digits-plain": ((), 0.0),
     "digits-noisy": (("rotation", "shift", "occlusion", "lighting", "noise"), 0.4),
-    "digits-colour": (tuple(TROUBLES), 0.45),
+    "digits-colour": (tuple(CORRUPTIONS), 0.45),
 }
 
 
@@ -39,7 +39,7 @@ def write_ladder(folder: Path) -> list[Path]:
     for name, (troubles, severity) in _RUNGS.items():
         arrays: dict[str, Any] = {}
         for split, rows in (("train", train), ("test", test)):
-            batches = hardened(plain, rows, Recipe(troubles, ground=(0,)), severity, split)
+            batches = hardened(plain, rows, CorruptionSpec(troubles, ground=(0,)), severity, split)
             arrays |= {
                 f"{split}_images": np.concatenate(list(batches)),
                 f"{split}_labels": digits.target[rows],

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from toprung.stats.learning import backward_transfer, forgetting
 from toprung.stats.seeds import Estimate, over_seeds
 from toprung.store.evaluations import looking_back
-from toprung.store.plan import Ladder, Plan
+from toprung.store.plan import DatasetChain, Plan
 from toprung.store.record import Record
 from toprung.store.stages import read_predictions
 
@@ -38,7 +38,7 @@ class Forgetting:
 
 
 def measure_forgetting(store: Path, plan: Plan, records: Mapping[str, Record]) -> Iterator[Forgetting]:
-    groups: dict[tuple[str, str], list[tuple[Ladder, NDArray[np.float64]]]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[tuple[DatasetChain, NDArray[np.float64]]]] = defaultdict(list)
     for ladder in plan.ladders:
         if (matrix := _matrix(store, plan, records, ladder)) is not None:
             groups[ladder.model, ladder.regime].append((ladder, matrix))
@@ -74,7 +74,7 @@ def measure_forgetting(store: Path, plan: Plan, records: Mapping[str, Record]) -
 
 
 def _matrix(
-    store: Path, plan: Plan, records: Mapping[str, Record], ladder: Ladder
+    store: Path, plan: Plan, records: Mapping[str, Record], ladder: DatasetChain
 ) -> NDArray[np.float64] | None:
     if not records.keys() >= set(ladder.chain):
         return None

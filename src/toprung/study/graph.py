@@ -6,7 +6,7 @@ from itertools import product
 from toprung.datasets.locate import Dataset
 from toprung.errors import InputError
 from toprung.models.references import TIMM
-from toprung.store.plan import Ladder, PlannedStage, Run
+from toprung.store.plan import DatasetChain, PlannedStage, Run
 from toprung.store.spec import ARITHMETIC, GRADING, Budget, Pace, Settings, StageSpec
 from toprung.study.data import data_spec
 from toprung.study.regimes import Chain, Step, chains_by_regime
@@ -25,7 +25,7 @@ class Graph:
         self._study, self._datasets, self._models = study, datasets, models
         self.stages: dict[str, PlannedStage] = {}
         self.runs: list[Run] = []
-        self.ladders: list[Ladder] = []
+        self.ladders: list[DatasetChain] = []
         self.warnings: dict[str, None] = {}  # an ordered set
         chains = [
             (regime, chain) for regime, found in chains_by_regime(study, order).items() for chain in found
@@ -43,7 +43,9 @@ class Graph:
                 if step.scored
             ]
             if len(set(names)) > 1:
-                self.ladders.append(Ladder(model=model, regime=regime, seed=seed, datasets=names, chain=ids))
+                self.ladders.append(
+                    DatasetChain(model=model, regime=regime, seed=seed, datasets=names, chain=ids)
+                )
 
     def _add(self, model: str, seed: int, chain: Chain) -> tuple[str, ...]:
         ids: tuple[str, ...] = ()

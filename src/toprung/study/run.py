@@ -13,7 +13,7 @@ from toprung.execution.executor import Executor, LocalExecutor, Piece, Tally, Wa
 from toprung.files.write import writing
 from toprung.store.evaluations import all_evaluations, is_whole
 from toprung.store.plan import Plan, finished_stages, write_plan
-from toprung.store.record import Summary
+from toprung.store.record import RecordHeader
 from toprung.store.stages import clear_attempts, set_aside, unfinished_stages
 from toprung.store.task import Scoring
 from toprung.study.folder import write_study_file
@@ -70,7 +70,7 @@ def train_missing(
         write_plan(out, plan.model_copy(update=update))
 
 
-def take_stock(job: Job) -> dict[str, Summary]:
+def take_stock(job: Job) -> dict[str, RecordHeader]:
     """The job's whole stages. Damaged ones are moved out of the way."""
     with writing(job.store):
         job.store.mkdir(parents=True, exist_ok=True)
@@ -96,7 +96,7 @@ def _training(job: Job, todo: Collection[str]) -> dict[str, Piece]:
     }
 
 
-def missing_scores(job: Job, records: Mapping[str, Summary]) -> dict[str, Piece]:
+def missing_scores(job: Job, records: Mapping[str, RecordHeader]) -> dict[str, Piece]:
     """The evaluations that the store lacks."""
     pieces = {}
     for evaluation in dict.fromkeys(all_evaluations(job.plan)):

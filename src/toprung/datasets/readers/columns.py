@@ -5,7 +5,7 @@ from pathlib import Path
 
 from toprung.datasets.listing import children, split_named
 from toprung.errors import InputError
-from toprung.scores.formats.words import key
+from toprung.files.words import key
 
 # The likeliest first, without case or punctuation.
 LABEL = (

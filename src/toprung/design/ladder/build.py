@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from toprung.datasets.catalogue import CATALOGUE
+from toprung.datasets.corruptions import CORRUPTIONS, CorruptionSpec, find_ground, hardened
 from toprung.datasets.imageset import Images, ImageSet, Labels, Split
 from toprung.datasets.locate import Dataset
+from toprung.datasets.origins import Origins
 from toprung.datasets.pictures import resize
 from toprung.datasets.sample import evenly_by_class
 from toprung.datasets.splits import Rows, train_and_validation
-from toprung.datasets.troubles import TROUBLES, Recipe, find_ground, hardened
 from toprung.design.ladder import judges
 from toprung.design.ladder.networks import SIZE, Exercise
 from toprung.design.ladder.probe import prober
@@ -23,7 +24,6 @@ from toprung.design.ladder.request import Request
 from toprung.design.ladder.result import CONTROL, Hardened, Items, Rung
 from toprung.design.ladder.search import Choice, Trial, measure_given, search
 from toprung.design.ladder.shards import write_split
-from toprung.design.origins import Origins
 from toprung.errors import InputError
 from toprung.phrases import some
 from toprung.stats.classes import is_lopsided
@@ -40,7 +40,7 @@ class _Plan:
     dataset: Dataset
     items: Mapping[str, Items]
     shown: Rows  # positions in the training items
-    recipe: Recipe
+    recipe: CorruptionSpec
     balanced: bool
 
 
@@ -126,7 +126,7 @@ def _plan(dataset: Dataset, origins: Mapping[str, Origins], request: Request) ->
         dataset,
         items,
         shown[np.argsort(train.labels[shown], kind="stable")],
-        Recipe(request.troubles, find_ground(splits["train"].images, train.rows), request.seed),
+        CorruptionSpec(request.troubles, find_ground(splits["train"].images, train.rows), request.seed),
         balanced=is_lopsided(counts),
     )
 
@@ -195,7 +195,7 @@ def _published_as(dataset: Dataset) -> str | None:
 
 def _flags(request: Request, choice: Choice, data: ImageSet) -> Iterator[str]:
     yield f"--severities {','.join(str(trial.severity) for trial in choice.rungs)}"
-    if request.troubles != tuple(TROUBLES):
+    if request.troubles != tuple(CORRUPTIONS):
         yield f"--troubles {','.join(request.troubles)}"
     if request.train_size is not None:
         yield f"--train-size {request.train_size}"

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from toprung.datasets.corruptions import CorruptionSpec, hardened
 from toprung.datasets.imageset import Split
 from toprung.datasets.splits import Rows, train_and_validation
-from toprung.datasets.troubles import Recipe, hardened
 from toprung.design.ladder.networks import PROBE, SIZE, Exercise, predictions, shrunk
 from toprung.design.ladder.search import Trial
 from toprung.difficulty.estimate import image_weights, rate
@@ -18,7 +18,9 @@ HELD_SHARE = 0.25
 STEPS = 500
 
 
-def prober(train: Split, rows: Rows, classes: int, recipe: Recipe, name: str) -> Callable[[float], Trial]:
+def prober(
+    train: Split, rows: Rows, classes: int, recipe: CorruptionSpec, name: str
+) -> Callable[[float], Trial]:
     """Every trial has the same images, random numbers and first weights, so only the severity differs."""
     parts = train_and_validation(
         train.labels[rows],

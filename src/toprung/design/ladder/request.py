@@ -6,7 +6,7 @@ from itertools import pairwise
 from numbers import Real
 from typing import Any
 
-from toprung.datasets.troubles import TROUBLES
+from toprung.datasets.corruptions import CORRUPTIONS
 from toprung.design.counts import check_count
 from toprung.errors import InputError, suggest
 
@@ -80,10 +80,10 @@ def _severities(given: Any) -> tuple[float, ...]:
 
 
 def _troubles(given: str | Iterable[str] | None) -> tuple[str, ...]:
-    names = list(TROUBLES) if given is None else [str(name).lower() for name in _words(given)]
+    names = list(CORRUPTIONS) if given is None else [str(name).lower() for name in _words(given)]
     if not names:
-        raise InputError(f"--troubles names none. Choose from: {', '.join(TROUBLES)}.")
+        raise InputError(f"--troubles names none. Choose from: {', '.join(CORRUPTIONS)}.")
     for name in names:
-        if name not in TROUBLES:
-            raise InputError(f"There is no trouble '{name}'. {suggest(name, TROUBLES)}")
-    return tuple(name for name in TROUBLES if name in names)
+        if name not in CORRUPTIONS:
+            raise InputError(f"There is no trouble '{name}'. {suggest(name, CORRUPTIONS)}")
+    return tuple(name for name in CORRUPTIONS if name in names)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from toprung.datasets.corruptions import CorruptionSpec
 from toprung.datasets.imageset import Images, Labels
+from toprung.datasets.origins import Origins
 from toprung.datasets.splits import Rows
-from toprung.datasets.troubles import Recipe
 from toprung.design.ladder.search import Stop
-from toprung.design.origins import Origins
 from toprung.evaluation.result import Benchmark
 from toprung.files.strict_json import plain_data
 from toprung.stats.interval import Interval
@@ -65,7 +65,7 @@ class Hardened:
     size: tuple[int, int]  # height and width
     items: Mapping[str, Items]
     example_labels: Labels
-    recipe: Recipe
+    recipe: CorruptionSpec
     flags: tuple[str, ...]  # those that make the same images again
     keep: float
     worst_error: float  # the probe's, above which images count as ruined

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from toprung.datasets.troubles import TROUBLES
+from toprung.datasets.corruptions import CORRUPTIONS
 from toprung.design.ladder.result import Hardened, Rung
 from toprung.design.ladder.search import CLASS_SHARE
 from toprung.evaluation.result import Ranked
@@ -105,7 +105,7 @@ def recipe_table(ladder: Hardened) -> Table:
     columns = [Column("Trouble"), Column("Measured as"), *(Column(rung.name, str) for rung in ladder.rungs)]
     rows = [
         [name, trouble.unit, *(trouble.form.format(rung.strengths[name]) for rung in ladder.rungs)]
-        for name, trouble in TROUBLES.items()
+        for name, trouble in CORRUPTIONS.items()
         if name in ladder.recipe.troubles
     ]
     note = "In the order of applying. An image meets the same troubles on every rung, ever more strongly."

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toprung.errors import InputError
-from toprung.scores.formats import words
+from toprung.files import words
 from toprung.scores.formats.cells import spell
 from toprung.scores.formats.sheet import Sheet, check_cells, sheet_from_rows
 from toprung.scores.known import look_up

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import InputError, suggest
-from toprung.scores.formats import words
+from toprung.files import words
 from toprung.scores.formats.cells import is_number, plain_text
 from toprung.scores.formats.content import too_large
 

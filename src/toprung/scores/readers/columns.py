@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from toprung.errors import InputError
+from toprung.files import words
 from toprung.phrases import some
 from toprung.scores.draft import Entrant
-from toprung.scores.formats import words
 from toprung.scores.formats.cells import TRUTH, Numbers, is_missing, parse_count, parse_numbers
 from toprung.scores.formats.dates import DateError, parse_dates
 from toprung.scores.formats.sheet import Sheet

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import InputError
+from toprung.files import words
 from toprung.phrases import counted, some
 from toprung.scores.draft import Draft, Entrant, NoResults, check_size
-from toprung.scores.formats import words
 from toprung.scores.formats.cells import class_name, is_missing, parse_numbers, plain_id
 from toprung.scores.formats.sheet import Sheet
 from toprung.scores.known import look_up

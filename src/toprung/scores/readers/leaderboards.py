@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from toprung.errors import InputError
+from toprung.files import words
 from toprung.phrases import some
 from toprung.scores.draft import Draft, NoResults, check_size
-from toprung.scores.formats import words
 from toprung.scores.formats.cells import Numbers, is_missing
 from toprung.scores.formats.sheet import Sheet
 from toprung.scores.options import Options, parse_level

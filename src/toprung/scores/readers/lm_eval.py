@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from toprung.errors import InputError, suggest
+from toprung.files import words
 from toprung.phrases import counted, some
 from toprung.scores.draft import Draft, Entrant, NoResults
-from toprung.scores.formats import words
 from toprung.scores.formats.cells import Numbers, parse_numbers, spell
 from toprung.scores.formats.content import Content, json_values, load
 from toprung.scores.known import MMLU_SUBJECTS

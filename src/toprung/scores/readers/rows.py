@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import suggest
+from toprung.files import words
 from toprung.phrases import some
 from toprung.scores.draft import NoResults
-from toprung.scores.formats import words
 from toprung.scores.formats.cells import parse_numbers, plain_text
 from toprung.scores.formats.sheet import Sheet
 from toprung.scores.options import Condition

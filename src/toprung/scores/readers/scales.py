@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from toprung.errors import InputError
-from toprung.scores.formats import words
+from toprung.files import words
 from toprung.scores.formats.cells import Numbers
 from toprung.scores.options import Options
 from toprung.stats.proportions import Floats

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from toprung.files import words
 from toprung.phrases import some
 from toprung.scores.draft import NoResults
-from toprung.scores.formats import words
 from toprung.scores.formats.cells import Numbers, parse_numbers
 from toprung.scores.formats.sheet import Sheet
 from toprung.scores.known import look_up

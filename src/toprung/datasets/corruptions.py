@@ -14,7 +14,7 @@ from toprung.datasets.splits import Rows
 from toprung.datasets.transforms import Pictures, Scene
 
 
-class Trouble(NamedTuple):
+class Corruption(NamedTuple):
     apply: Callable[[Pictures, float, Scene, RandomState], Pictures]
     limit: float  # its strength at severity 1
     unit: str  # what the strength measures
@@ -22,15 +22,15 @@ class Trouble(NamedTuple):
 
 
 # In the order of applying: what happens to the object, then to its surroundings, then in the camera.
-TROUBLES = {
-    "rotation": Trouble(transforms.turn, 45, "the largest angle", "{:.0f}°"),
-    "shift": Trouble(transforms.shift, 0.35, "the largest move, of the side", "{:.0%}"),
-    "occlusion": Trouble(transforms.occlude, 0.1, "the area covered", "{:.1%}"),
-    "clutter": Trouble(transforms.add_clutter, transforms.MOST_PIECES, "pieces of other images", "{:.1f}"),
-    "blur": Trouble(transforms.blur, 0.025, "standard deviation, of the side", "{:.1%}"),
-    "background": Trouble(transforms.colour_background, 1, "strength of the colours", "{:.0%}"),
-    "lighting": Trouble(transforms.relight, 0.35, "the deepest shade", "{:.0%}"),
-    "noise": Trouble(transforms.add_noise, 0.05, "standard deviation, of the range", "{:.1%}"),
+CORRUPTIONS = {
+    "rotation": Corruption(transforms.turn, 45, "the largest angle", "{:.0f}°"),
+    "shift": Corruption(transforms.shift, 0.35, "the largest move, of the side", "{:.0%}"),
+    "occlusion": Corruption(transforms.occlude, 0.1, "the area covered", "{:.1%}"),
+    "clutter": Corruption(transforms.add_clutter, transforms.MOST_PIECES, "pieces of other images", "{:.1f}"),
+    "blur": Corruption(transforms.blur, 0.025, "standard deviation, of the side", "{:.1%}"),
+    "background": Corruption(transforms.colour_background, 1, "strength of the colours", "{:.0%}"),
+    "lighting": Corruption(transforms.relight, 0.35, "the deepest shade", "{:.0%}"),
+    "noise": Corruption(transforms.add_noise, 0.05, "standard deviation, of the range", "{:.1%}"),
 }
 
 _STREAMS = ("train", "val", "test")
@@ -41,13 +41,13 @@ _SAME_SHADE = 12
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CorruptionSpec:
     troubles: tuple[str, ...]
     ground: tuple[int, ...] | None  # the colour behind the figures, from 0 to 255; None for photographs
     seed: int = 0
 
     def strengths(self, severity: float) -> dict[str, float]:
-        return {name: severity * each.limit for name, each in TROUBLES.items() if name in self.troubles}
+        return {name: severity * each.limit for name, each in CORRUPTIONS.items() if name in self.troubles}
 
 
 def find_ground(images: Images, rows: Rows) -> tuple[int, ...] | None:
@@ -62,7 +62,9 @@ def find_ground(images: Images, rows: Rows) -> tuple[int, ...] | None:
     return tuple(int(value) for value in colour) if is_plain else None
 
 
-def hardened(images: Images, rows: Rows, recipe: Recipe, severity: float, split: str) -> Iterator[Images]:
+def hardened(
+    images: Images, rows: Rows, recipe: CorruptionSpec, severity: float, split: str
+) -> Iterator[Images]:
     """`images[rows]` made harder, a batch at a time. Clutter is cut from those rows and from no others.
 
     Each split has its own random numbers, and every severity the same ones.
@@ -81,8 +83,8 @@ def hardened(images: Images, rows: Rows, recipe: Recipe, severity: float, split:
             continue
         pictures, scene = _pictures(images[rows[places]]), Scene(ground, partial(others, places))
         for name, strength in recipe.strengths(severity).items():
-            random = RandomState([recipe.seed, _STREAMS.index(split), start, list(TROUBLES).index(name)])
-            pictures = TROUBLES[name].apply(pictures, strength, scene, random)
+            random = RandomState([recipe.seed, _STREAMS.index(split), start, list(CORRUPTIONS).index(name)])
+            pictures = CORRUPTIONS[name].apply(pictures, strength, scene, random)
         yield np.ascontiguousarray(np.rint(255 * pictures).astype(np.uint8).transpose(0, 2, 3, 1))
 
 

@@ -10,7 +10,7 @@ from toprung.datasets.catalogue import CATALOGUE
 from toprung.datasets.pictures import is_image_name
 from toprung.datasets.readers import csv_rows, detect, parquet, path_table, pixel_table
 from toprung.errors import InputError
-from toprung.scores.formats import words
+from toprung.files import words
 from toprung.scores.study_folder import is_study_folder
 
 
