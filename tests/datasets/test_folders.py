@@ -9,7 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from toprung.datasets.readers import archive
+from toprung.files import archives
 
 from .makers import PETS, assert_pets, encoded, inside, plain, read, refusal, shades, write
 
@@ -217,5 +217,5 @@ def test_a_cut_archive_is_refused(tmp_path, name, size):
 
 
 def test_an_archive_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "FREELY_UNPACKED", 1000)
+    monkeypatch.setattr(archives, "FREELY_UNPACKED", 1000)
     assert "unpacks to more than" in refusal(pack(tmp_path / "d.zip", PETS | {"zeros.png": bytes(1 << 21)}))

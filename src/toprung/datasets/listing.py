@@ -1,14 +1,9 @@
 """What every reader gives: a source's labelled images one at a time, not yet decoded."""
 
 import os
-import pickle
 import re
-import tarfile
 import unicodedata
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -85,27 +80,6 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 def some(names: Iterable[object], most: int = 10) -> str:
     """Classes and files are short and each may need mending, so more of them are named."""
     return phrases.some(names, most)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn each way in which a damaged file fails into a message that names it."""
-    try:
-        yield
-    except PermissionError as error:
-        raise InputError(
-            f"Cannot read {error.filename or path}: {error.strerror}. Check its permissions."
-        ) from error
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        zlib.error,
-        zipfile.BadZipFile,
-        tarfile.TarError,
-        pickle.UnpicklingError,
-    ) as error:
-        raise InputError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from error
 
 
 def check_size(size: int, place: object) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from toprung.datasets.listing import Source, children, reading
+from toprung.datasets.listing import Source, children
 from toprung.datasets.readers import archive, cifar, folders, idx, npz, parquet, svhn, tables, tiny_imagenet
+from toprung.files.archives import reading
 
 FORMS = (
     "a folder with a folder of images for each class; a CSV file of paths and labels, or of pixels; Parquet; "

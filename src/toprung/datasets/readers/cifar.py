@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from toprung.datasets.arrays import Array, Labelled, Stack, array_listing
-from toprung.datasets.listing import Listing, Source, check_size, children, reading
+from toprung.datasets.listing import Listing, Source, check_size, children
 from toprung.errors import InputError
+from toprung.files.archives import reading
 
 _BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?")
 _CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt", "batches.meta", "meta")
@@ -115,5 +116,12 @@ def _unpickle(path: Path, content: bytes) -> dict[str, Any]:
             f"{path} {error}, and a CIFAR batch holds only arrays. "
             "Nothing was run. Download the dataset again."
         ) from None
-    except (TypeError, LookupError, AttributeError, OverflowError, MemoryError) as error:
+    except (
+        pickle.UnpicklingError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        MemoryError,
+    ) as error:
         raise ValueError(f"it is no CIFAR batch: {error}") from error

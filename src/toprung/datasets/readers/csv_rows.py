@@ -5,21 +5,18 @@ may be classes here. So only its detection of encodings is used.
 """
 
 import csv
-import gzip
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
-from toprung.datasets.listing import reading
 from toprung.datasets.pictures import is_image_name
 from toprung.datasets.readers import columns
 from toprung.errors import InputError
+from toprung.files.archives import open_unzipped
 from toprung.scores.formats.content import Content
 
 _HEADER_WITHIN = 30
@@ -56,7 +53,7 @@ class Table:
 
 
 def open_table(path: Path) -> Table:
-    with _opened(path) as file:
+    with open_unzipped(path) as file:
         start = Content(str(path), path, file.read(1 << 22))
     encoding, head = start.lines().encoding, start.head()
     if "\0" in head:
@@ -98,14 +95,8 @@ def _is_data(row: list[str]) -> bool:
     return any(map(is_image_name, row)) or (len(numbers) >= _WIDE and not is_counting)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    with reading(path), path.open("rb") as raw:
-        yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw  # type: ignore[misc]
-
-
 def _rows(path: Path, encoding: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    with _opened(path) as file, io.TextIOWrapper(file, encoding, errors="replace") as text:
+    with open_unzipped(path) as file, io.TextIOWrapper(file, encoding, errors="replace") as text:
         reader, line = csv.reader(text, delimiter=separator, skipinitialspace=True), 1
         try:
             for row in reader:

@@ -1,6 +1,5 @@
 """A folder of four IDX files, gzipped or not, as MNIST was published."""
 
-import gzip
 import math
 import re
 from collections.abc import Iterator
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from toprung.datasets.arrays import Array, Labelled, Readable, Stack, array_listing, read_pieces
-from toprung.datasets.listing import Listing, Source, check_size, children, reading
+from toprung.datasets.listing import Listing, Source, check_size, children
 from toprung.errors import InputError
+from toprung.files.archives import open_unzipped
 
 _NAME = re.compile(r".*?(train|t10k|test)[-_](images|labels)[-.]idx\d[-.]ubyte(\.gz)?", re.IGNORECASE)
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -64,9 +64,7 @@ def _whole(path: Path) -> Array:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Readable, tuple[int, ...], np.dtype[Any]]]:
-    with reading(path), path.open("rb") as raw:
-        # Browsers unzip a download and keep its name, so the name is no guide.
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+    with open_unzipped(path) as file:
         magic = file.read(4)
         if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES or not magic[3]:
             raise ValueError("it does not start as an IDX file does")

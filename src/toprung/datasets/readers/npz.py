@@ -11,8 +11,9 @@ from typing import IO, Any
 import numpy as np
 
 from toprung.datasets.arrays import Array, Labelled, Stack, array_listing, read_pieces
-from toprung.datasets.listing import UNSPLIT, Listing, Source, check_size, reading, split_named
+from toprung.datasets.listing import UNSPLIT, Listing, Source, check_size, split_named
 from toprung.errors import InputError
+from toprung.files.archives import reading
 
 _ROLES = {
     **dict.fromkeys(("images", "image", "imgs", "x", "data"), "images"),

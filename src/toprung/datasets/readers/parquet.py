@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from toprung.datasets.arrays import distinct_names, label_name
-from toprung.datasets.listing import MULTI_LABEL, UNSPLIT, Item, Listing, Source, children, reading, some
+from toprung.datasets.listing import MULTI_LABEL, UNSPLIT, Item, Listing, Source, children, some
 from toprung.datasets.readers import columns
 from toprung.errors import InputError
+from toprung.files.archives import reading
 
 _BATCH_BYTES = 1 << 24
 

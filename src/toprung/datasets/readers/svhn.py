@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from toprung.datasets.arrays import Labelled, Stack, array_listing
-from toprung.datasets.listing import Listing, Source, check_size, reading
+from toprung.datasets.listing import Listing, Source, check_size
 from toprung.errors import InputError
+from toprung.files.archives import reading
 
 _FILES = {"train": "train_32x32.mat", "test": "test_32x32.mat"}
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from toprung.datasets.listing import Item, Listing, Source, children, reading
+from toprung.datasets.listing import Item, Listing, Source, children
 from toprung.datasets.readers.folders import images_below
 from toprung.errors import InputError
+from toprung.files.archives import reading
 
 _ANNOTATIONS = Path("val", "val_annotations.txt")
 
