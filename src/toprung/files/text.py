@@ -1,22 +1,36 @@
-"""The encoding of a text file, however it was saved."""
+"""Bytes to text, in the encodings that Notepad, PowerShell and Excel write."""
 
-import codecs
+import io
+from typing import IO
 
-_SAMPLE_BYTES = 1 << 22
+import charset_normalizer
+
+SAMPLE_BYTES = 1 << 22  # how much of a file decides its encoding
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
+_WITHOUT_BOM = ["utf_16_le", "utf_16_be"]
 
 
 def encoding_of(data: bytes) -> str:
-    """Notepad, PowerShell and Excel save with a byte-order mark, as UTF-16, or in Windows' own code page."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = data[0:400:2].count(0), data[1:400:2].count(0)
-    if max(even, odd) > min(len(data), 400) / 4 > min(even, odd) * 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    try:
-        # A sample may end in the middle of a character; a whole file may not.
-        codecs.getincrementaldecoder("utf-8")().decode(data[:_SAMPLE_BYTES], len(data) < _SAMPLE_BYTES)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+    """The encoding of a file that starts with `data`: UTF-8, UTF-16, UTF-32, or else Windows-1252."""
+    sample = data[:SAMPLE_BYTES]
+    is_wide = sample.rstrip(b"\0").count(0) > len(sample) / 8
+    if is_wide or len(sample) == SAMPLE_BYTES:  # end on a whole character: half of one rules its encoding out
+        step = 4 if 0 in sample else 1
+        ends = range(len(sample) // step * step, 0, -step)
+        sample = sample[: next((end for end in ends if sample[end - step : end].isascii()), None)]
+    # The candidates are few, and none is rejected as "messy": a table of numbers is too unlike prose for
+    # the library to tell UTF-8 from Windows-1252, or that from UTF-16, by how it reads.
+    best = charset_normalizer.from_bytes(
+        sample,
+        cp_isolation=_UNICODE + _WITHOUT_BOM if is_wide else _UNICODE,
+        threshold=float("inf"),
+        preemptive_behaviour=False,
+    ).best()
+    return "cp1252" if best is None else "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+
+
+def open_text(file: IO[bytes]) -> io.TextIOWrapper:
+    """A seekable binary file as text, from its start. Any line ending becomes "\\n"."""
+    encoding = encoding_of(file.read(SAMPLE_BYTES))
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding, errors="replace")
