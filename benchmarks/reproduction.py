@@ -20,7 +20,7 @@ from scipy.stats import norm
 import toprung
 from toprung.render.tables import points, signed
 from toprung.stats.indices import saturation_index
-from toprung.stats.seeds import Estimate, over_seeds
+from toprung.stats.seeds import TTest, over_seeds
 
 # From the smallest model to the largest.
 TABLE_8 = {
@@ -40,9 +40,9 @@ def table(heads, rows):
 
 
 def interval(estimate, spell):
-    if estimate.low is None:  # seeds that all agree
-        return spell(estimate.mean)
-    return f"{spell(estimate.mean)} ({spell(estimate.low)} to {spell(estimate.high)})"
+    if not estimate.is_bounded:  # seeds that all agree
+        return spell(estimate.value)
+    return f"{spell(estimate.value)} ({spell(estimate.low)} to {spell(estimate.high)})"
 
 
 def in_points(estimate):
@@ -51,23 +51,23 @@ def in_points(estimate):
 
 def verdict(estimate, sign=1):
     """Of the claim that the estimate has this sign."""
-    if estimate.low is None or estimate.low <= 0 <= estimate.high:
+    if estimate.low <= 0 <= estimate.high:
         return "not settled"
-    return "supported" if sign * estimate.mean > 0 else "contradicted"
+    return "supported" if sign * estimate.value > 0 else "contradicted"
 
 
 def estimate_of(row):
-    return Estimate(row["difference"], row["low"], row["high"])
+    return TTest.of(row["difference"], row["low"], row["high"])
 
 
 def less(first, second):
     """From the two intervals alone, as if independent (Zou and Donner 2008, Stat. Med. 27:1693)."""
-    mean = first.mean - second.mean
-    if first.low is None or second.low is None:
-        return Estimate(mean)
-    below = math.hypot(first.mean - first.low, second.high - second.mean)
-    above = math.hypot(first.high - first.mean, second.mean - second.low)
-    return Estimate(mean, mean - below, mean + above)
+    mean = first.value - second.value
+    if not (first.is_bounded and second.is_bounded):
+        return TTest(mean)
+    below = math.hypot(first.value - first.low, second.high - second.value)
+    above = math.hypot(first.high - first.value, second.value - second.low)
+    return TTest(mean, mean - below, mean + above)
 
 
 def by_seed(study, regime, dataset, key="test_accuracy"):
@@ -86,7 +86,7 @@ def gain_of_runs_apart(study, dataset):
     """The files hold no answers to single images, so each side's test-set noise counts as independent."""
     scores = [by_seed(study, regime, dataset).mean() for regime in ("curriculum", "direct")]
     half = norm.ppf(0.975) * math.sqrt(sum(score * (1 - score) for score in scores) / TEST_IMAGES)
-    return less(curriculum_less_direct(study, dataset, "test_accuracy"), Estimate(0, -half, half))
+    return less(curriculum_less_direct(study, dataset, "test_accuracy"), TTest(0, -half, half))
 
 
 def gain(study, dataset):
@@ -101,7 +101,7 @@ def accuracies(studies):
     for dataset in DATASETS:
         for model, study in studies.items():
             ours, paper = over_seeds(100 * by_seed(study, "direct", dataset)), TABLE_8[model][dataset]
-            gap = f"{ours.mean - paper:+.1f}"
+            gap = f"{ours.value - paper:+.1f}"
             rows.append([DATASETS[dataset], f"`{model}`", interval(ours, "{:.2f}".format), f"{paper}", gap])
     return table(["Dataset", "Model", "Ours", "Table 8", "Gap"], rows)
 

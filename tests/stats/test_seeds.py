@@ -8,7 +8,7 @@ from scipy import stats
 from toprung.evaluation.judge import judge
 from toprung.scores.model import Responses
 from toprung.stats.classes import item_weights
-from toprung.stats.seeds import Estimate, across_test_sets, over_seeds, over_seeds_and_items
+from toprung.stats.seeds import TTest, across_test_sets, over_seeds, over_seeds_and_items
 from toprung.study.comparisons import verdicts
 
 
@@ -65,9 +65,9 @@ def test_the_interval_over_seeds_is_students(values):
 
 
 def test_one_seed_or_seeds_that_agree_exactly_give_no_interval():
-    assert over_seeds_and_items(np.ones((1, 500))) == over_seeds([1, 1, 1]) == Estimate(1.0)
+    assert over_seeds_and_items(np.ones((1, 500))) == over_seeds([1, 1, 1]) == TTest(1.0)
     assert over_seeds([0.1, 0.1, 0.1]).p is None
-    assert verdicts([Estimate(1.0)]) == ["inconclusive"]
+    assert verdicts([TTest(1.0)]) == ["inconclusive"]
 
 
 def test_seeds_that_tie_by_chance_still_get_an_interval():
@@ -121,9 +121,9 @@ def test_a_drop_between_equal_test_sets_is_rarely_called_real():
 
 
 def test_verdicts_are_after_holms_correction():
-    assert verdicts([Estimate(1, p=0.03)]) == ["helps"]
-    assert verdicts([Estimate(1, p=0.03), Estimate(1, p=0.5)]) == ["inconclusive"] * 2
-    assert verdicts([Estimate(1, p=0.03), Estimate(-1, p=0.01)]) == ["helps", "hurts"]
+    assert verdicts([TTest(1, p=0.03)]) == ["helps"]
+    assert verdicts([TTest(1, p=0.03), TTest(1, p=0.5)]) == ["inconclusive"] * 2
+    assert verdicts([TTest(1, p=0.03), TTest(-1, p=0.01)]) == ["helps", "hurts"]
 
 
 @pytest.mark.parametrize("seeds", [1, 3, 10])

@@ -90,7 +90,7 @@ def test_an_earlier_dataset_is_scored_with_its_own_head_and_normalisation(result
     assert found.matrix[2, 1] == pytest.approx(np.mean(scores))
     assert np.isnan(found.matrix[1, 2])
     epochs = public.epochs.query("dataset == 'middle' and epoch == 1").groupby("regime").val_score.mean()
-    assert found.head_starts[0].gain.mean == pytest.approx(epochs["curriculum"] - epochs["direct"])
+    assert found.head_starts[0].gain.value == pytest.approx(epochs["curriculum"] - epochs["direct"])
 
 
 @pytest.mark.parametrize(

@@ -83,8 +83,8 @@ def test_an_extra_test_set_is_scored_without_training_again(tmp_path):
     )
     assert after.records == before.records
     same, wrong = (shift.drops[0] for shift in after.shifts)
-    assert (same.score, same.drop.mean) == (same.own_score, 0)
-    assert wrong.drop.mean > 0.9
+    assert (same.score, same.drop.value) == (same.own_score, 0)
+    assert wrong.drop.value > 0.9
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_a_class_missing_from_an_extra_test_set_makes_no_drop(tmp_path):
         test_sets={"bars": [tmp_path / "some.npz"]},
         recipe={"metric": "balanced_accuracy"},
     )
-    assert train_here(study, tmp_path / "out").shifts[0].drops[0].drop.mean == 0
+    assert train_here(study, tmp_path / "out").shifts[0].drops[0].drop.value == 0
 
 
 def test_test_images_that_an_earlier_dataset_trains_on_and_a_thin_validation_split_are_warned_of(

@@ -11,7 +11,7 @@ from toprung.stats import indices, proportions
 from toprung.stats.paired import is_binary, item_blocks, pair_p_values, weighted_mcnemar
 from toprung.stats.proportions import Floats
 from toprung.stats.ranks import Counts, Separation, separate_by_p_values, separate_by_scores
-from toprung.stats.seeds import Estimate, over_seeds_and_items
+from toprung.stats.seeds import TTest, over_seeds_and_items
 
 _OVER_SEEDS = "t over seeds and items"
 
@@ -103,7 +103,7 @@ def _weighted_runs(source: Responses, order: Counts) -> list[Floats]:
     return [source.weighted(np.asarray(source.runs[model], dtype=np.float64)) for model in order]
 
 
-def _over_seeds(source: Responses, table: Floats) -> Estimate:
+def _over_seeds(source: Responses, table: Floats) -> TTest:
     return over_seeds_and_items(table, strata=source.labels if source.balanced else None)
 
 
@@ -120,7 +120,7 @@ def _from_seeds(source: Responses, order: Counts, middle: int, noise: indices.No
     estimate_of, p_values = partial(_over_seeds, source), _seed_p_values(source, runs)
     low, high = proportions.wilson(scores, source.effective_items)
     for place, estimate in enumerate(map(estimate_of, runs)):
-        if estimate.low is not None and estimate.high is not None:
+        if estimate.is_bounded:
             low[place] = max(0.0, min(low[place], estimate.low))
             high[place] = min(1.0, max(high[place], estimate.high))
     if noise is not None:
@@ -131,8 +131,8 @@ def _from_seeds(source: Responses, order: Counts, middle: int, noise: indices.No
         noise += indices.Noise(indices.independent_noise(scores, variances).of_index, 0.0)
     frontier = estimate_of(runs[0] - runs[middle])
     gap = None
-    if frontier.high is not None:
-        half = frontier.high - frontier.mean
+    if frontier.is_bounded:
+        half = frontier.high - frontier.value
         gap = half * proportions.detectable_z() / proportions.critical_z(proportions.ALPHA)
     return Evidence(
         _OVER_SEEDS,

@@ -1,1 +1,1 @@
-"""Results as terminal tables, charts and one HTML file."""
+"""One Report of sentences, tables and charts, rendered to the terminal, to HTML and to files."""

@@ -21,5 +21,10 @@ class Interval:
     def is_bounded(self) -> bool:
         return math.isfinite(self.low) and math.isfinite(self.high)
 
+    @property
+    def ends(self) -> tuple[float, float] | tuple[None, None]:
+        """`low` and `high` for the flat fields of a result: the inverse of `of`."""
+        return (self.low, self.high) if self.is_bounded else (None, None)
+
     def overlaps(self, other: "Interval") -> bool:
         return self.high >= other.low and other.high >= self.low

@@ -1,12 +1,13 @@
 """Intervals for a difference that was measured over paired seeds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
+from toprung.stats.interval import Interval
 from toprung.stats.proportions import critical_t
 
 Table = NDArray[np.float64]
@@ -17,35 +18,32 @@ _NONE = 1e-24  # a variance that is only rounding
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A mean with its 95% interval and two-sided p. One seed gives no interval."""
+class TTest(Interval):
+    """A mean's interval, with the two-sided p of the test against zero. One seed gives neither."""
 
-    mean: float
-    low: float | None = None
-    high: float | None = None
     p: float | None = None
 
-    def within(self, limit: float) -> "Estimate":
-        """Cut the interval to what the quantity can be."""
-        if self.low is None or self.high is None:
-            return self
-        return Estimate(self.mean, max(self.low, -limit), min(self.high, limit), self.p)
+    def within(self, limit: float) -> "TTest":
+        """Cut the interval to plus or minus `limit`, the most that the quantity can be."""
+        return (
+            replace(self, low=max(self.low, -limit), high=min(self.high, limit)) if self.is_bounded else self
+        )
 
 
-def _student(mean: float, variance: float, seeds: int) -> Estimate:
+def _student(mean: float, variance: float, seeds: int) -> TTest:
     if variance < _NONE:
         # Seeds that agree exactly show that the measure is coarse, not that it is certain.
-        return Estimate(mean)
+        return TTest(mean)
     error = math.sqrt(variance)
     half = critical_t(seeds - 1) * error
-    return Estimate(mean, mean - half, mean + half, float(2 * special.stdtr(seeds - 1, -abs(mean) / error)))
+    return TTest(mean, mean - half, mean + half, float(2 * special.stdtr(seeds - 1, -abs(mean) / error)))
 
 
-def over_seeds(differences: ArrayLike) -> Estimate:
+def over_seeds(differences: ArrayLike) -> TTest:
     """Student's interval for one difference a seed."""
     values = np.asarray(differences, dtype=np.float64)
     if len(values) < 2:
-        return Estimate(float(values.mean()))
+        return TTest(float(values.mean()))
     return _student(float(values.mean()), float(values.var(ddof=1)) / len(values), len(values))
 
 
@@ -66,9 +64,9 @@ def _variances(table: Table, strata: Strata) -> tuple[float, float]:
     return by_items / items**2, residual / items**2
 
 
-def _with_items(by_seed: Table, *tables: tuple[Table, Strata]) -> Estimate:
+def _with_items(by_seed: Table, *tables: tuple[Table, Strata]) -> TTest:
     if any(min(table.shape) < 2 for table, _ in tables):
-        return Estimate(float(by_seed.mean()))
+        return TTest(float(by_seed.mean()))
     parts = [_variances(*each) for each in tables]
     between_seeds = float(by_seed.var(ddof=1)) / len(by_seed)
     # The variance between seeds already holds the residual, so the items add only what exceeds it.
@@ -79,12 +77,12 @@ def _with_items(by_seed: Table, *tables: tuple[Table, Strata]) -> Estimate:
     return _student(float(by_seed.mean()), between_seeds + added, len(by_seed))
 
 
-def over_seeds_and_items(differences: ArrayLike, strata: Strata = None) -> Estimate:
+def over_seeds_and_items(differences: ArrayLike, strata: Strata = None) -> TTest:
     """The interval for a seeds x items table of differences, with both sources of noise."""
     table = np.asarray(differences, dtype=np.float64)
     return _with_items(table.mean(axis=1), (table, strata))
 
 
-def across_test_sets(first: tuple[Table, Strata], second: tuple[Table, Strata]) -> Estimate:
+def across_test_sets(first: tuple[Table, Strata], second: tuple[Table, Strata]) -> TTest:
     """The same for the scores on one test set less those on another, which shares its seeds but no items."""
     return _with_items(first[0].mean(axis=1) - second[0].mean(axis=1), first, second)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from toprung.stats.proportions import ALPHA
-from toprung.stats.seeds import Estimate, over_seeds, over_seeds_and_items
+from toprung.stats.seeds import TTest, over_seeds, over_seeds_and_items
 from toprung.store.spec import Metric
 from toprung.study.comparisons import Pairs, gains
 from toprung.study.regimes import CONTROLS, DIRECT
@@ -69,7 +69,7 @@ def _claim(
     claim: str,
     run: RunResult,
     unit: str,
-    estimate: Estimate,
+    estimate: TTest,
     seeds: int,
     sign: int,
     larger: str | None = None,
@@ -81,10 +81,14 @@ def _claim(
         dataset=run.dataset,
         regime=run.regime,
         unit=unit,
-        difference=estimate.mean,
-        low=estimate.low,
-        high=estimate.high,
-        verdict="not settled" if not settled else "supported" if sign * estimate.mean > 0 else "contradicted",
+        difference=estimate.value,
+        low=estimate.ends[0],
+        high=estimate.ends[1],
+        verdict="not settled"
+        if not settled
+        else "supported"
+        if sign * estimate.value > 0
+        else "contradicted",
         seeds=seeds,
         larger_model=larger,
     )

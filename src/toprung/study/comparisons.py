@@ -12,7 +12,7 @@ import numpy as np
 
 from toprung.stats.paired import holm
 from toprung.stats.proportions import ALPHA
-from toprung.stats.seeds import Estimate, Strata, Table, over_seeds_and_items
+from toprung.stats.seeds import Strata, Table, TTest, over_seeds_and_items
 from toprung.store.spec import Metric
 from toprung.store.stages import Predictions, read_predictions
 from toprung.study.regimes import CONTROLS, baselines_of
@@ -70,11 +70,11 @@ def _gains(read: Callable[[str], Predictions], metric: Metric, pairs: Pairs) -> 
     return table, stored[0][0].strata(metric)
 
 
-def verdicts(estimates: Sequence[Estimate]) -> list[Verdict]:
+def verdicts(estimates: Sequence[TTest]) -> list[Verdict]:
     """After Holm's correction over `estimates`."""
     adjusted = holm(np.array([1.0 if estimate.p is None else estimate.p for estimate in estimates]))
     return [
-        "inconclusive" if p > ALPHA else "helps" if estimate.mean > 0 else "hurts"
+        "inconclusive" if p > ALPHA else "helps" if estimate.value > 0 else "hurts"
         for estimate, p in zip(estimates, adjusted, strict=True)
     ]
 
@@ -103,9 +103,9 @@ def _compare_family(store: Path, metric: Metric, family: Sequence[Pairs]) -> Ite
             dataset=runs[0].dataset,
             regime=runs[0].regime,
             baseline=bases[0].regime,
-            difference=estimate.mean,
-            low=estimate.low,
-            high=estimate.high,
+            difference=estimate.value,
+            low=estimate.ends[0],
+            high=estimate.ends[1],
             verdict=verdict,
             reason=_reason(estimate, verdict, len(pairs), len(family)),
             p=estimate.p,
@@ -119,7 +119,7 @@ def _compare_family(store: Path, metric: Metric, family: Sequence[Pairs]) -> Ite
         )
 
 
-def _reason(estimate: Estimate, verdict: Verdict, seeds: int, family: int) -> str:
+def _reason(estimate: TTest, verdict: Verdict, seeds: int, family: int) -> str:
     if verdict != "inconclusive":
         return "The difference is larger than seed noise and test-set noise explain."
     if seeds == 1:

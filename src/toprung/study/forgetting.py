@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.stats.learning import backward_transfer, forgetting
-from toprung.stats.seeds import Estimate, over_seeds
+from toprung.stats.seeds import TTest, over_seeds
 from toprung.store.evaluations import looking_back
 from toprung.store.plan import DatasetChain, Plan
 from toprung.store.record import Record
@@ -22,7 +22,7 @@ class HeadStart:
 
     dataset: str
     after: str
-    gain: Estimate | None  # None where the dataset was not trained on directly
+    gain: TTest | None  # None where the dataset was not trained on directly
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Forgetting:
     datasets: Sequence[str]
     seeds: int
     matrix: NDArray[np.float64]  # test scores: after each stage (rows), on each dataset up to it; else NaN
-    backward_transfer: Estimate
-    forgetting: Estimate
+    backward_transfer: TTest
+    forgetting: TTest
     head_starts: Sequence[HeadStart]
 
 

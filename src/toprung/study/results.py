@@ -57,8 +57,8 @@ class Results:
             "runs": list(map(run_row, self.runs)),
             "comparisons": [vars(comparison) for comparison in self.comparisons],
             "explanations": [vars(explanation) for explanation in self.explanations],
-            "forgetting": [asdict(found) for found in self.forgetting],
-            "test_sets": [asdict(shift) for shift in self.shifts],
+            "forgetting": [asdict(found, dict_factory=_json_fields) for found in self.forgetting],
+            "test_sets": [asdict(shift, dict_factory=_json_fields) for shift in self.shifts],
             "claims": [vars(claim) for claim in self.claims],
             "saturation": [
                 benchmark.to_json() | {"name": dataset, "regime": regime}
@@ -74,6 +74,11 @@ class Results:
         for row, run in zip(plain["runs"], self.runs, strict=True):  # the bulk of it, and plain already
             row["epochs"] = [dict(vars(epoch)) for epoch in run.epochs]
         return plain
+
+
+def _json_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """In results.json, the value of an interval over seeds is under "mean"."""
+    return {"mean" if name == "value" else name: value for name, value in fields}
 
 
 def run_row(run: RunResult) -> dict[str, Any]:

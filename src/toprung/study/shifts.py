@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from toprung.stats.seeds import Estimate, Strata, Table, across_test_sets, over_seeds_and_items
+from toprung.stats.seeds import Strata, Table, TTest, across_test_sets, over_seeds_and_items
 from toprung.store.evaluations import on_test_sets
 from toprung.store.plan import Plan
 from toprung.store.record import Record
@@ -25,7 +25,7 @@ class Drop:
     model: str
     own_score: float
     score: float
-    drop: Estimate  # own less extra
+    drop: TTest  # own less extra
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,10 @@ def _shift(
         [over_seeds_and_items(side[ahead][0] - side[behind][0], side[ahead][1]) for ahead, behind in pairs]
         for side in (own, extra)
     )
-    swapped = [pair for pair, gap in zip(pairs, after, strict=True) if gap.mean < -_ROUNDING]
+    swapped = [pair for pair, gap in zip(pairs, after, strict=True) if gap.value < -_ROUNDING]
     if ("helps", "hurts") in zip(verdicts(before), verdicts(after), strict=True):
         return Shift(*key, seeds, drops, "changes", swapped)
     same = all(
-        (old.mean > _ROUNDING) == (new.mean > _ROUNDING) for old, new in zip(before, after, strict=True)
+        (old.value > _ROUNDING) == (new.value > _ROUNDING) for old, new in zip(before, after, strict=True)
     )
     return Shift(*key, seeds, drops, "holds" if same and not swapped else "unsettled", swapped)

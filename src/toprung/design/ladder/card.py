@@ -97,8 +97,8 @@ def _table(table: Table) -> str:
 
     lines = [
         line(_escaped(column.header) for column in table.columns),
-        line("--:" if column.spell else "---" for column in table.columns),
-        *(line(map(_escaped, row)) for row in table.spelled_rows()),
+        line("--:" if column.format else "---" for column in table.columns),
+        *(line(map(_escaped, row)) for row in table.formatted_rows()),
     ]
     return "\n".join([f"### {table.title}", "", *lines, "", _escaped(table.note)])
 

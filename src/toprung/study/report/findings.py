@@ -134,7 +134,7 @@ def _saturation(results: Results) -> Iterator[Finding]:
 
 def _shifts(results: Results) -> Iterator[Finding]:
     for shift in results.shifts:
-        changes = _few([f"{points(-drop.drop.mean)} for {drop.model}" for drop in shift.drops])
+        changes = _few([f"{points(-drop.drop.value)} for {drop.model}" for drop in shift.drops])
         text = (
             f"From {shift.dataset} to {shift.test_set} ({shift.regime}), "
             f"the {metric_name(results)} moves by {changes}, in points."
@@ -183,10 +183,8 @@ def _forgetting(results: Results) -> Iterator[Finding]:
         if found.regime != REVERSE:
             groups[found.regime].append(found)
     for regime, models in groups.items():
-        changes = _few([f"{points(found.backward_transfer.mean)} for {found.model}" for found in models])
-        lost = all(
-            found.backward_transfer.high is not None and found.backward_transfer.high < 0 for found in models
-        )
+        changes = _few([f"{points(found.backward_transfer.value)} for {found.model}" for found in models])
+        lost = all(found.backward_transfer.high < 0 for found in models)
         yield Finding(
             "forgets" if lost else "measured",
             f"By the end of {regime_phrase(regime)}, "

@@ -8,7 +8,7 @@ import numpy as np
 
 from toprung.render.tables import Column, Table, decimals, duration, percent, points, signed
 from toprung.stats.classes import recalls
-from toprung.stats.seeds import Estimate
+from toprung.stats.seeds import TTest
 from toprung.store.stages import read_predictions
 from toprung.study.claims import Claim
 from toprung.study.report.words import metric_name
@@ -184,8 +184,8 @@ def environments_table(results: Results) -> Table:
     return Table("environments", "What the stages ran on", columns, rows)
 
 
-def _interval(estimate: Estimate | None) -> tuple[float | None, ...]:
-    return (estimate.mean, estimate.low, estimate.high) if estimate else (None, None, None)
+def _interval(estimate: TTest | None) -> tuple[float | None, ...]:
+    return (estimate.value, *estimate.ends) if estimate else (None, None, None)
 
 
 def recall_table(results: Results) -> Table:

@@ -1,0 +1,70 @@
+"""A Report as one HTML file that needs no network, or as a fragment for a notebook."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from toprung import __version__
+from toprung.files.ownership import check_output, write_output
+from toprung.files.paths import Place
+from toprung.files.write import utf8
+from toprung.render.report import Report, Section, shown
+
+if TYPE_CHECKING:
+    import jinja2
+
+_FOOTER = b"<footer>Made with toprung "  # every release's pages have it, so it must not change
+
+
+def to_html(report: Report) -> str:
+    """The whole page: its style, the script that draws its charts, and their data are all inside."""
+    from toprung.render.charts import page_specs
+    from toprung.render.engine import chart_script
+
+    blocks = shown(report.blocks, page=True)
+    return _template("page.html").render(
+        report=report,
+        blocks=blocks,
+        links=[block for block in blocks if isinstance(block, Section) and block.anchor],
+        page=True,
+        script=chart_script() if report.charts else "",
+        page_specs=page_specs,
+        version=__version__,
+    )
+
+
+def to_notebook(report: Report) -> str:
+    """What a terminal shows, with no script or style: it takes the notebook's theme and survives export."""
+    return _template("notebook.html").render(
+        report=report, blocks=shown(report.blocks, page=False), page=False
+    )
+
+
+def is_our_page(content: bytes) -> bool:
+    return _FOOTER in content
+
+
+def check_page(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Raise InputError if a page at `path` would replace anything but an earlier page of toprung's."""
+    check_output(path, is_our_page, inputs)
+
+
+def save_page(report: Report, path: Place, inputs: Iterable[Path] = ()) -> None:
+    """Write the page at a place that the user named, if `check_page` allows it."""
+    write_output(Path(path).expanduser(), utf8(to_html(report)), is_our_page, inputs)
+
+
+@cache
+def _template(name: str) -> "jinja2.Template":
+    import jinja2  # slow to load, and most commands write no page
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("toprung.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.get_template(name)
