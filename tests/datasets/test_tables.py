@@ -126,7 +126,11 @@ def test_a_kaggle_folder_of_bare_names(tmp_path):
         (TABLE.replace("20.png,cat", "20.png,cat dog"), "'cat dog' lists several classes"),
         (TABLE.replace("20.png,cat", "20.png,cat;fox"), "'cat;fox' lists several classes"),
         (TABLE.replace("20.png,cat", "20.png,0.25"), "0.25 is no class"),
-        (TABLE.replace("20.png,cat", '20.png,"cat'), "line 3: a cell runs on"),
+        (TABLE.replace("20.png,cat", '20.png,"cat'), "line 3: a quote is never closed"),
+        (
+            TABLE.replace("20.png,cat", '20.png,"cat').replace("40.png,dog", '40.png,dog"'),
+            "line 3: a cell runs on",
+        ),
         ("path,cat,dog\nimg/10.png,1,1\n", "line 2: it has the classes cat, dog. Multi-label"),
         ("path,colour,weight\nimg/10.png,red,3\n", "It has: path, colour, weight"),
         ("path,label\n", "no usable image"),
@@ -136,7 +140,7 @@ def test_a_kaggle_folder_of_bare_names(tmp_path):
             "group 'g'",
         ),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_table_that_cannot_be_used_says_where_and_why(tmp_path, content, cause):
     assert cause in refusal(table(tmp_path, content))

@@ -47,7 +47,7 @@ def holds_images(reference: str) -> bool:
 
 def _is_image_table(path: Path) -> bool:
     with suppress(InputError):
-        table = csv_rows.open_table(path)
+        table = csv_rows.open_csv(path)
         if any(table.headers) and not {words.key(header) for header in table.headers} & set(words.MODEL[:5]):
             return pixel_table.pixel_columns(table) is not None or path_table.has_paths_and_labels(
                 table, False

@@ -1,14 +1,11 @@
-"""The rows of a CSV file, one at a time.
+"""Finding the header of a CSV file of images, and streaming its rows.
 
-The reader in `scores` holds a whole table in memory and finds its header by the words of leaderboards, which
-may be classes here. So only its detection of encodings is used.
+The header is told from the data by image names and runs of pixels. Its words are no guide, since any word
+may be a class.
 """
 
-import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,71 +14,77 @@ from toprung.datasets.pictures import is_image_name
 from toprung.datasets.readers import columns
 from toprung.errors import InputError
 from toprung.files.archives import open_unzipped
-from toprung.scores.formats.content import Content
+from toprung.files.tables import delimited_rows, find_delimiter
+from toprung.files.text import open_text
 
-_HEADER_WITHIN = 30
-_WIDE = 16  # so many numbers in a row are pixels, not a header
+FEWEST_PIXELS = 16  # so many numbers in a row are pixels
+_HEADER_WITHIN = 30  # rows
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvFile:
+    """A CSV file's header and first rows. `rows` reads the whole of it."""
+
     path: Path
-    encoding: str
-    separator: str
+    delimiter: str
     headers: list[str]  # empty strings where the file has no header
-    first_row: int  # the line where the data starts
-    sample: list[list[str]]
+    first_line: int  # where the data starts
+    sample: list[list[str]]  # the first rows of data
 
     def place(self, line: int) -> str:
         return f"{self.path}, line {line}"
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row with its line number, as wide as the header. Not empty rows, nor repeats of the header."""
+        """(line number, cells) for each row of data, padded to the header's width."""
         width = len(self.headers)
-        for line, row in _rows(self.path, self.encoding, self.separator):
-            if line < self.first_row or not any(map(str.strip, row)) or _is_comment(row):
+        for line, row in _rows(self.path, self.delimiter):
+            if line < self.first_line or not any(map(str.strip, row)) or _is_comment(row):
                 continue
             if any(map(str.strip, row[width:])):
                 raise InputError(
                     f"{self.place(line)}: it has {len(row):,} cells, but the first row has {width:,}. "
-                    f"Put quotes around any cell that holds {self.separator!r}."
+                    f"Put quotes around any cell that holds {self.delimiter!r}."
                 )
-            cells = row[:width] + [""] * (width - len(row))
-            if any(cell.strip() != header for cell, header in zip(cells, self.headers, strict=True)):
+            cells = _padded(row, width)
+            repeats_header = all(cell.strip() == name for cell, name in zip(cells, self.headers, strict=True))
+            if not repeats_header:
                 yield line, cells
 
 
-def open_table(path: Path) -> Table:
-    with open_unzipped(path) as file:
-        start = Content(str(path), path, file.read(1 << 22))
-    encoding, head = start.lines().encoding, start.head()
+def open_csv(path: Path) -> CsvFile:
+    """Read the top of a CSV file, which may be gzipped, have a title above its header, or have no header."""
+    with open_unzipped(path) as file, open_text(file) as text:
+        head = text.read(1 << 20)
     if "\0" in head:
         raise InputError(f"{path} is not text. Save it as CSV.")
-    separator = max("\t;|,", key=lambda mark: _agreeing_lines(head, mark))
+    delimiter = find_delimiter(head) or "\t"  # a single column, whose cells are least likely to hold a tab
     top = [
         (line, [cell.strip() for cell in row])
-        for line, row in islice(_rows(path, encoding, separator), _HEADER_WITHIN)
+        for line, row in islice(_rows(path, delimiter), _HEADER_WITHIN)
         if sum(map(bool, row)) > 1 or any(is_image_name(cell.strip()) for cell in row)
         if not _is_comment(row)
     ]
     if not top:
-        return Table(path, encoding, separator, [], 1, [])
-    rows = [row for _, row in top]
-    data = next((at for at, row in enumerate(rows) if _is_data(row)), len(rows))
-    named = [at for at in range(data) if columns.column(rows[at], columns.LABEL) is not None]
-    if not data:
-        return Table(path, encoding, separator, [""] * max(map(len, rows)), top[0][0], rows)
-    at = named[0] if named else data - 1 if data < len(rows) else 0
-    sample = [row + [""] * len(rows[at]) for row in rows[at + 1 :]]
-    return Table(
-        path, encoding, separator, rows[at], top[at][0] + 1, [row[: len(rows[at])] for row in sample]
-    )
+        return CsvFile(path, delimiter, [], 1, [])
+    lines, rows = [line for line, _ in top], [row for _, row in top]
+    if (at := _header_position(rows)) is None:
+        return CsvFile(path, delimiter, [""] * max(map(len, rows)), lines[0], rows)
+    sample = [_padded(row, len(rows[at])) for row in rows[at + 1 :]]
+    return CsvFile(path, delimiter, rows[at], lines[at] + 1, sample)
 
 
-def _agreeing_lines(head: str, mark: str) -> int:
-    lines = re.sub(r'"[^"\n]*"', "", head).splitlines()[: 2 * _HEADER_WITHIN]
-    return max(Counter(line.count(mark) for line in lines if mark in line).values(), default=0)
+def _header_position(rows: Sequence[list[str]]) -> int | None:
+    """Of the rows above the data: the first that names a label column, or else the last."""
+    first_data = next((at for at, row in enumerate(rows) if _is_data(row)), None)
+    if first_data == 0:
+        return None
+    named = (at for at, row in enumerate(rows[:first_data]) if columns.column(row, columns.LABEL) is not None)
+    return next(named, 0 if first_data is None else first_data - 1)
+
+
+def _padded(row: list[str], width: int) -> list[str]:
+    return row[:width] + [""] * (width - len(row))
 
 
 def _is_comment(row: list[str]) -> bool:
@@ -90,27 +93,22 @@ def _is_comment(row: list[str]) -> bool:
 
 def _is_data(row: list[str]) -> bool:
     numbers = [cell for cell in row if _NUMBER.fullmatch(cell)]
-    # pandas heads unnamed columns 0, 1, 2...
-    is_counting = numbers == [str(number) for number in range(len(numbers))]
-    return any(map(is_image_name, row)) or (len(numbers) >= _WIDE and not is_counting)
+    is_pandas_header = numbers == [str(number) for number in range(len(numbers))]  # 0, 1, 2...
+    return any(map(is_image_name, row)) or (len(numbers) >= FEWEST_PIXELS and not is_pandas_header)
 
 
-def _rows(path: Path, encoding: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    with open_unzipped(path) as file, io.TextIOWrapper(file, encoding, errors="replace") as text:
-        reader, line = csv.reader(text, delimiter=separator, skipinitialspace=True), 1
-        try:
-            for row in reader:
-                if reader.line_num > line and any(_holds_rows(cell, separator) for cell in row):
-                    raise csv.Error("a cell runs on over other rows")
-                if row:
-                    yield line, row
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(
-                f"{path}, line {line}: {error}. Look there for a quote that is not closed."
-            ) from None
+def _rows(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    with open_unzipped(path) as file, open_text(file) as text:
+        for line, row in delimited_rows(str(path), text, delimiter):
+            if "\n" in "".join(row) and any(_holds_rows(cell, delimiter) for cell in row):
+                raise InputError(
+                    f"{path}, line {line}: a cell runs on over other rows. "
+                    "Look there for a quote that is not closed."
+                )
+            if row:
+                yield line, row
 
 
-def _holds_rows(cell: str, separator: str) -> bool:
-    """A remark may have several lines, but it does not name images between separators."""
-    return "\n" in cell and any(is_image_name(part) for part in re.split(f"[\n{separator}]", cell))
+def _holds_rows(cell: str, delimiter: str) -> bool:
+    """A remark may have several lines, but it does not name images between delimiters."""
+    return "\n" in cell and any(map(is_image_name, cell.replace(delimiter, "\n").split("\n")))

@@ -11,7 +11,7 @@ from toprung.datasets.arrays import label_name
 from toprung.datasets.listing import MULTI_LABEL, UNSPLIT, Item, Listing, class_name, some, split_named
 from toprung.datasets.pictures import is_image_name
 from toprung.datasets.readers import columns
-from toprung.datasets.readers.csv_rows import Table
+from toprung.datasets.readers.csv_rows import CsvFile
 from toprung.errors import InputError
 
 _LEFT_OFF = ("", ".jpg", ".png", ".jpeg", ".tif", ".JPG", ".JPEG", ".PNG")
@@ -19,7 +19,7 @@ _LEFT_OFF = ("", ".jpg", ".png", ".jpeg", ".tif", ".JPG", ".JPEG", ".PNG")
 _MISSING = re.compile(r"|NA|<NA>|(?i:nan|#?n/a|null)|#[A-Z/0]+[!?]")
 
 
-def has_paths_and_labels(table: Table, by_name: bool) -> bool:
+def has_paths_and_labels(table: CsvFile, by_name: bool) -> bool:
     """Whether a table that was found in a folder is the one that gives its classes.
 
     `by_name` says that its name, such as train.csv, already speaks for that.
@@ -34,7 +34,7 @@ def has_paths_and_labels(table: Table, by_name: bool) -> bool:
     return any(map(is_image_name, names)) or bool(_folders_with(table, names))
 
 
-def read(tables: Mapping[str, Table]) -> Listing:
+def read(tables: Mapping[str, CsvFile]) -> Listing:
     items, notes = [], []
     for split, table in tables.items():
         paths = _path_column(table)
@@ -59,7 +59,7 @@ def read(tables: Mapping[str, Table]) -> Listing:
     return Listing(lambda: items, notes=notes)
 
 
-def _split_by_folder(items: Sequence[Item], tables: Mapping[str, Table]) -> list[Item]:
+def _split_by_folder(items: Sequence[Item], tables: Mapping[str, CsvFile]) -> list[Item]:
     """Paths such as train/1.png and test/2.png give the splits, where no column does."""
     if any(item.split != UNSPLIT for item in items) or UNSPLIT not in tables:
         return []
@@ -81,21 +81,21 @@ def label_in(cell: str, place: str) -> str | None:
     return None if _MISSING.fullmatch(label) else label
 
 
-def _path_column(table: Table) -> int | None:
+def _path_column(table: CsvFile) -> int | None:
     filled = sorted({at for row in table.sample for at, cell in enumerate(row) if is_image_name(cell)})
     among = filled or list(range(len(table.headers)))
     named = columns.column([table.headers[at] for at in among], columns.PATH)
     return among[named] if named is not None else filled[0] if len(filled) == 1 else None
 
 
-def _split_column(table: Table) -> int | None:
+def _split_column(table: CsvFile) -> int | None:
     """Only `split` is sure to mean that. A column `set` or `dataset` must also hold splits."""
     at = columns.column(table.headers, columns.SPLIT)
     is_sure = at is not None and at == columns.column(table.headers, ["split"])
     return at if at is not None and (is_sure or any(split_named(row[at]) for row in table.sample)) else None
 
 
-def _label_columns(table: Table, paths: int) -> list[int]:
+def _label_columns(table: CsvFile, paths: int) -> list[int]:
     """The column named as labels; or the only one left; or one column of 0 and 1 for each class."""
     if (named := columns.column(table.headers, columns.LABEL)) is not None:
         return [named]
@@ -112,7 +112,7 @@ def _label_columns(table: Table, paths: int) -> list[int]:
     return rest if len(rest) == 1 or is_flags else []
 
 
-def _items(table: Table, split: str, paths: int, labels: Sequence[int]) -> Iterator[Item]:
+def _items(table: CsvFile, split: str, paths: int, labels: Sequence[int]) -> Iterator[Item]:
     rows = [(line, [cell.strip() for cell in row]) for line, row in table.rows()]
     folders = _folders_with(table, [row[paths] for _, row in rows[:: len(rows) // 200 + 1]])
     if len(folders) > 1 and folders[0] != table.path.parent:
@@ -141,7 +141,7 @@ def _items(table: Table, split: str, paths: int, labels: Sequence[int]) -> Itera
         )
 
 
-def _folders_with(table: Table, names: Sequence[str]) -> list[Path]:
+def _folders_with(table: CsvFile, names: Sequence[str]) -> list[Path]:
     """Paths start at the table's folder. Kaggle gives bare names, of files in a folder beside it."""
     stem = table.path.name.split(".")[0]
     beside = dict.fromkeys(("", stem, f"{stem}_images", "images", split_named(stem) or "train"))

@@ -12,16 +12,15 @@ import numpy as np
 from toprung.datasets.arrays import Array, Labelled, Stack, array_listing, read_pieces
 from toprung.datasets.listing import UNSPLIT, Item, Listing
 from toprung.datasets.readers import columns
-from toprung.datasets.readers.csv_rows import Table
+from toprung.datasets.readers.csv_rows import FEWEST_PIXELS, CsvFile
 from toprung.datasets.readers.path_table import label_in
 from toprung.errors import InputError
 
 _PIXEL = re.compile(r"(pixel|pix|px|p)?[ _.]?\d+|\d+x\d+", re.IGNORECASE)
-_FEWEST_PIXELS = 16
 _TYPE = np.dtype(np.float32)
 
 
-def pixel_columns(table: Table) -> list[int] | None:
+def pixel_columns(table: CsvFile) -> list[int] | None:
     if any(table.headers):
         found = [at for at, header in enumerate(table.headers) if _PIXEL.fullmatch(header)]
     else:  # the label comes first, if there is room for one
@@ -29,10 +28,10 @@ def pixel_columns(table: Table) -> list[int] | None:
             max(at + 1 for row in table.sample for at, cell in enumerate(row) if cell) if table.sample else 0
         )
         found = list(range(0 if _shape(width) else 1, width))
-    return found if len(found) >= _FEWEST_PIXELS else None
+    return found if len(found) >= FEWEST_PIXELS else None
 
 
-def read(source: Path, tables: Mapping[str, Table], scratch: Path) -> Listing:
+def read(source: Path, tables: Mapping[str, CsvFile], scratch: Path) -> Listing:
     splits, notes, named_splits = {}, [], []
     for split, table in tables.items():
         pixels = pixel_columns(table) or []
@@ -73,7 +72,7 @@ def _shape(pixels: int) -> tuple[int, int, int] | None:
     )
 
 
-def _check_label_is_first(table: Table, last: int) -> None:
+def _check_label_is_first(table: CsvFile, last: int) -> None:
     if len(table.sample) > 1 and len({row[0] for row in table.sample}) == 1 < len(
         {tuple(row[last:]) for row in table.sample}
     ):
@@ -84,7 +83,7 @@ def _check_label_is_first(table: Table, last: int) -> None:
 
 
 def _parse(
-    table: Table, label: int, pixels: list[int], shape: tuple[int, ...], spool: Path
+    table: CsvFile, label: int, pixels: list[int], shape: tuple[int, ...], spool: Path
 ) -> tuple[Labelled, list[str]]:
     """The images, and each row's split where a column gives it. Text is slow, so it is parsed only once."""
     group, split = columns.column(table.headers, columns.GROUP), columns.column(table.headers, ["split"])
@@ -109,7 +108,7 @@ def _parse(
     ), splits
 
 
-def _numbers(cells: tuple[str, ...], table: Table, pixels: list[int], place: str) -> Array:
+def _numbers(cells: tuple[str, ...], table: CsvFile, pixels: list[int], place: str) -> Array:
     try:
         return np.array(list(map(float, cells)), _TYPE)
     except ValueError:

@@ -7,7 +7,7 @@ from pathlib import Path
 from toprung.datasets.listing import UNSPLIT, Listing, Source, some, split_named
 from toprung.datasets.pictures import is_image_name
 from toprung.datasets.readers import columns, path_table, pixel_table
-from toprung.datasets.readers.csv_rows import Table, open_table
+from toprung.datasets.readers.csv_rows import CsvFile, open_csv
 from toprung.errors import InputError
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
@@ -15,11 +15,11 @@ _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
 def find(path: Path) -> Source | None:
     if path.name.lower().endswith(_SUFFIXES) and path.is_file():
-        return _source(path, {UNSPLIT: open_table(path)})
-    found: dict[str, list[Table]] = {}
+        return _source(path, {UNSPLIT: open_csv(path)})
+    found: dict[str, list[CsvFile]] = {}
     for file, split in columns.tables_in(path, _SUFFIXES).items():
         try:
-            table = open_table(file)
+            table = open_csv(file)
         except InputError:
             if split:
                 raise
@@ -46,12 +46,12 @@ def find(path: Path) -> Source | None:
     return _source(path, {split: tables[0] for split, tables in found.items()})
 
 
-def _lists_images(table: Table, by_name: bool) -> bool:
+def _lists_images(table: CsvFile, by_name: bool) -> bool:
     is_pixels = pixel_table.pixel_columns(table) is not None
     return is_pixels or path_table.has_paths_and_labels(table, by_name)
 
 
-def _source(path: Path, tables: Mapping[str, Table]) -> Source:
+def _source(path: Path, tables: Mapping[str, CsvFile]) -> Source:
     files = [table.path for table in tables.values()]
     if any(pixel_table.pixel_columns(table) is not None for table in tables.values()):
         return Source(path, files, lambda source, scratch: pixel_table.read(path, tables, scratch))
