@@ -151,7 +151,7 @@ def test_predictions_in_memory_name_the_class_that_models_prefer():
     [
         (npy(PREDICTIONS), None, "give --labels"),
         (npy(np.array([{}])), None, "pickles are never loaded"),
-        (npy(RIGHT)[:-5], None, "not a sound NumPy file"),
+        (npy(RIGHT)[:-5], None, "not a valid NumPy file"),
         (npy(np.zeros((5001, 2), dtype=bool)), None, "past the limit of 5,000"),
         (npy(PREDICTIONS[0, :39]), LABELS, "has 40 labels"),
         (npy(PREDICTIONS[0]), CLASSES[LABELS], "none of the labels'"),

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toprung import InputError, saturation
-from toprung.scores.formats import content, sheet
-from toprung.scores.formats.dates import parse_dates
+from toprung.files import archives
+from toprung.files.dates import parse_dates
+from toprung.scores.tables import sheet
 
 CLEAN = "model,accuracy\nAlpha net,98.8\nBéta,91.25\nc,70\n"
 SCORES = {"Alpha net": 0.988, "Béta": 0.9125, "c": 0.7}
@@ -250,8 +251,8 @@ def zipped(name, data):
         ('[{"model": "a",\n"acc": }]', {}, "line 2, column 8: not valid JSON"),
         ("[" * 100_000, {}, "nested too deeply"),
         (bytes(range(256)), {}, "not text"),
-        (b"PAR1 cut short", {}, "not a sound Parquet"),
-        (zipped("xl/workbook.xml", "<"), {}, "not a sound xlsx"),
+        (b"PAR1 cut short", {}, "not a valid Parquet"),
+        (zipped("xl/workbook.xml", "<"), {}, "not a valid xlsx"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "gzip data is damaged"),
         ("version https://git-lfs.github.com/spec/v1\n", {}, "git lfs pull"),
         (CLEAN, {"score": "acuracy"}, "Did you mean 'accuracy'"),
@@ -308,12 +309,12 @@ def test_no_table_ends_in_a_traceback(tmp_path_factory, rows):
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda data: zipped("xl/workbook.xml", data)])
 def test_a_file_that_unzips_without_end_is_refused(write, monkeypatch, pack):
-    monkeypatch.setattr(content, "FREELY_UNZIPPED", 1 << 20)
+    monkeypatch.setattr(archives, "FREELY_UNZIPPED", 1 << 20)
     with pytest.raises(InputError, match="unzips to more than"):
         saturation(write(pack(b"a,0.5\n" * (1 << 20))))
 
 
-@pytest.mark.parametrize(("module", "limit"), [(content, "MOST_BYTES"), (sheet, "MOST_CELLS")])
+@pytest.mark.parametrize(("module", "limit"), [(archives, "MOST_BYTES"), (sheet, "MOST_CELLS")])
 def test_size_limits(write, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 5)
     with pytest.raises(InputError, match="past the limit"):

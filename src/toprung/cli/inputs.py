@@ -20,35 +20,36 @@ _FLAGS = {
     "benchmark": ("COLUMN", False, "In a long table, the column that names the benchmarks."),
     "item": ("COLUMN", False, "In a long table, the column that names the items."),
     "date": ("COLUMN", False, "The column that dates each result."),
-    "family": ("COLUMN", False, "Keep each family's best. Also a pattern, as in '(.*)@'."),
-    "where": ("COLUMN=VALUE", True, "Keep these rows. Also != and *."),
+    "family": ("COLUMN", False, "Keep each family's best model. Or give a pattern for names, as in '(.*)@'."),
+    "where": ("COLUMN=VALUE", True, "Keep only these rows. != excludes them, and * matches any text."),
     "labels": ("FILE", False, "The true classes. The inputs are then predictions."),
-    "layout": (None, False, "What a wide table's columns are."),
+    "layout": (None, False, "Whether a wide table's columns are benchmarks or items."),
     "n": ("[NAME=]N", True, "The size of the test set."),
     "chance": ("[NAME=]X", True, "The accuracy of guessing: 0.25 or 25%."),
     "ceiling": ("[NAME=]X", True, "The best reachable accuracy. Default: 1."),
-    "scale": ("[NAME=]X", True, "percent, fraction, none or the perfect score."),
-    "lower-is-better": ("[NAME]", True, "Scores are errors."),
-    "higher-is-better": ("[NAME]", True, "They are not."),
+    "scale": ("[NAME=]X", True, "The scores' scale: percent, fraction, none, or the perfect score."),
+    "lower-is-better": ("[NAME]", True, "Lower scores are better, as with error rates."),
+    "higher-is-better": ("[NAME]", True, "Higher scores are better, whatever the header says."),
 }
 
 
 class ResultsCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """A direction stands alone or takes a benchmark's name, and must not swallow the input after it."""
+        """Let --lower-is-better stand alone or take a benchmark's name, without taking an input as one."""
 
         def is_name(word: str) -> bool:
             return not (word.startswith("-") or os.path.exists(word) or _FILE_NAME.search(word))  # noqa: PTH110
 
         following = [*args[1:], "-"][: len(args)]
-        spelled = [
+        explicit = [
             f"{word}=*" if word in _DIRECTIONS and not is_name(after) else word
             for word, after in zip(args, following, strict=True)
         ]
-        return super().parse_args(ctx, spelled)
+        return super().parse_args(ctx, explicit)
 
 
 def _by_name(flag: str, values: tuple[str, ...]) -> dict[str, Any]:
+    """Values of the form [NAME=]VALUE by name. One without a name goes under "*"."""
     found: dict[str, str] = {}
     for text in values:
         name, _, value = text.rpartition("=")
@@ -60,7 +61,7 @@ def _by_name(flag: str, values: tuple[str, ...]) -> dict[str, Any]:
 
 
 def reading_flags(without: tuple[str, ...] = (), **helps: str) -> Callable[[F], F]:
-    """Add the flags to a ResultsCommand. `helps` rewords some of them."""
+    """A decorator that adds the flags to a ResultsCommand. `helps` replaces the help of some of them."""
 
     def decorate(command: F) -> F:
         for name, (metavar, multiple, text) in reversed(_FLAGS.items()):
@@ -77,7 +78,7 @@ def reading_flags(without: tuple[str, ...] = (), **helps: str) -> Callable[[F], 
 
 
 def as_keywords(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags as the library takes them."""
+    """The parsed flags as keyword arguments for the Python function."""
     keywords = dict(flags)
     for name in ("n", "chance", "ceiling", "scale"):
         if name in flags:

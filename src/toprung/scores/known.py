@@ -7,62 +7,62 @@ from toprung.files import words
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownBenchmark:
     name: str
-    n: int | None  # None where several splits go by the one name
+    n: int | None  # None where several splits share the name
     chance: float = 0.0
 
 
-# Each is the split that results are usually reported on. After it come its other spellings.
+# The size is that of the split on which results are usually reported. The string holds other spellings.
 _TABLE = [
-    (Known("MNIST", 10_000, 0.1), "mnisthandwrittendigit"),
-    (Known("Fashion-MNIST", 10_000, 0.1), "fashion fmnist"),
-    (Known("KMNIST", 10_000, 0.1), ""),
-    (Known("CIFAR-10", 10_000, 0.1), ""),
-    (Known("CIFAR-100", 10_000, 0.01), ""),
-    (Known("SVHN", 26_032, 0.196), "streetviewhousenumberssvhn streetviewhousenumbers"),
-    (Known("STL-10", 8_000, 0.1), ""),
-    (Known("ImageNet", 50_000, 0.001), "imagenet1k imagenetval imagenet1kval"),
-    (Known("ImageNet-A", 7_500, 0.005), ""),
-    (Known("ImageNet-R", 30_000, 0.005), ""),
-    (Known("ImageNet-ReaL", 46_837, 0.001), ""),
-    (Known("ImageNet-Sketch", 50_889, 0.001), "resultssketch"),
-    (Known("ImageNetV2", 10_000, 0.001), "imagenetv2matchedfrequency"),
-    (Known("MMLU", 14_042, 0.25), ""),
-    (Known("MMLU-Pro", 12_032, 0.1), ""),
-    (Known("GSM8K", 1_319), ""),
-    (Known("MATH-500", 500), ""),
-    (Known("MATH Lvl 5", 1_324), "mathhard"),
-    (Known("HumanEval", 164), ""),
-    (Known("HumanEval+", 164), ""),
-    (Known("SWE-bench Verified", 500), ""),
-    (Known("IFEval", 541), ""),
-    (Known("GPQA", None, 0.25), ""),
-    (Known("GPQA Diamond", 198, 0.25), ""),
-    (Known("MuSR", 756, 0.344), ""),
-    (Known("HellaSwag", 10_042, 0.25), ""),
-    (Known("ARC-Challenge", 1_172, 0.25), "arcc"),
-    (Known("ARC-Easy", 2_376, 0.25), "arce"),
-    (Known("WinoGrande", 1_267, 0.5), ""),
-    (Known("PIQA", 1_838, 0.5), ""),
-    (Known("SciQ", 1_000, 0.25), ""),
-    (Known("LogiQA", 651, 0.25), ""),
-    (Known("BoolQ", 3_270, 0.622), ""),
-    (Known("WSC", 104, 0.635), ""),
-    (Known("LAMBADA", 5_153), "lambadaopenai"),
-    (Known("TruthfulQA", 817), ""),
-    (Known("Arena-Hard", 500), ""),
+    (KnownBenchmark("MNIST", 10_000, 0.1), "mnisthandwrittendigit"),
+    (KnownBenchmark("Fashion-MNIST", 10_000, 0.1), "fashion fmnist"),
+    (KnownBenchmark("KMNIST", 10_000, 0.1), ""),
+    (KnownBenchmark("CIFAR-10", 10_000, 0.1), ""),
+    (KnownBenchmark("CIFAR-100", 10_000, 0.01), ""),
+    (KnownBenchmark("SVHN", 26_032, 0.196), "streetviewhousenumberssvhn streetviewhousenumbers"),
+    (KnownBenchmark("STL-10", 8_000, 0.1), ""),
+    (KnownBenchmark("ImageNet", 50_000, 0.001), "imagenet1k imagenetval imagenet1kval"),
+    (KnownBenchmark("ImageNet-A", 7_500, 0.005), ""),
+    (KnownBenchmark("ImageNet-R", 30_000, 0.005), ""),
+    (KnownBenchmark("ImageNet-ReaL", 46_837, 0.001), ""),
+    (KnownBenchmark("ImageNet-Sketch", 50_889, 0.001), "resultssketch"),
+    (KnownBenchmark("ImageNetV2", 10_000, 0.001), "imagenetv2matchedfrequency"),
+    (KnownBenchmark("MMLU", 14_042, 0.25), ""),
+    (KnownBenchmark("MMLU-Pro", 12_032, 0.1), ""),
+    (KnownBenchmark("GSM8K", 1_319), ""),
+    (KnownBenchmark("MATH-500", 500), ""),
+    (KnownBenchmark("MATH Lvl 5", 1_324), "mathhard"),
+    (KnownBenchmark("HumanEval", 164), ""),
+    (KnownBenchmark("HumanEval+", 164), ""),
+    (KnownBenchmark("SWE-bench Verified", 500), ""),
+    (KnownBenchmark("IFEval", 541), ""),
+    (KnownBenchmark("GPQA", None, 0.25), ""),
+    (KnownBenchmark("GPQA Diamond", 198, 0.25), ""),
+    (KnownBenchmark("MuSR", 756, 0.344), ""),
+    (KnownBenchmark("HellaSwag", 10_042, 0.25), ""),
+    (KnownBenchmark("ARC-Challenge", 1_172, 0.25), "arcc"),
+    (KnownBenchmark("ARC-Easy", 2_376, 0.25), "arce"),
+    (KnownBenchmark("WinoGrande", 1_267, 0.5), ""),
+    (KnownBenchmark("PIQA", 1_838, 0.5), ""),
+    (KnownBenchmark("SciQ", 1_000, 0.25), ""),
+    (KnownBenchmark("LogiQA", 651, 0.25), ""),
+    (KnownBenchmark("BoolQ", 3_270, 0.622), ""),
+    (KnownBenchmark("WSC", 104, 0.635), ""),
+    (KnownBenchmark("LAMBADA", 5_153), "lambadaopenai"),
+    (KnownBenchmark("TruthfulQA", 817), ""),
+    (KnownBenchmark("Arena-Hard", 500), ""),
     # The Open LLM Leaderboard's own mixes of subtasks, known by its spelling of their columns.
-    (Known("GPQA Raw", 1_192, 0.25), ""),
-    (Known("BBH Raw", 5_761), ""),
+    (KnownBenchmark("GPQA Raw", 1_192, 0.25), ""),
+    (KnownBenchmark("BBH Raw", 5_761), ""),
 ]
 _BY_KEY = {key: known for known, others in _TABLE for key in (words.key(known.name), *others.split())}
 _FILLER = (words.GENERIC - words.LOSS - words.RATING - {"val"}) | {"leaderboard", "image", "recognition"}
 _SETTING = re.compile(r"\d+[- ]?shot|top[- _]?[15]\b|pass@\d+|\d{8}")
 
 
-def look_up(name: str) -> Known | None:
-    """Only a name that is wholly a known one, save for words such as 'test accuracy', matches."""
+def known_benchmark(name: str) -> KnownBenchmark | None:
+    """The benchmark of that name, ignoring words such as 'test accuracy'. Part of a name is no match."""
     key = "".join(word for word in words.words(_SETTING.sub(" ", name.lower())) if word not in _FILLER)
     return _BY_KEY.get(key) or _BY_KEY.get(key.replace("results", "").removesuffix("raw"))
 

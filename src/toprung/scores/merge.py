@@ -1,4 +1,4 @@
-"""Drafts of one benchmark from several files, joined."""
+"""Join the scores that several files give for one benchmark."""
 
 from collections import Counter
 from dataclasses import replace
@@ -7,87 +7,95 @@ from pathlib import Path
 import numpy as np
 
 from toprung.errors import InputError
-from toprung.files.words import loosely
+from toprung.files.words import benchmark_key
 from toprung.phrases import some
-from toprung.scores.draft import Draft, Entrant, check_size
 from toprung.scores.model import ItemId
+from toprung.scores.raw import ModelInfo, RawScores, check_size
 
 
-def merge(drafts: list[Draft]) -> list[Draft]:
-    groups: dict[str, list[Draft]] = {}
-    for draft in _name_by_place(_name_models_by_folder(drafts)):
-        groups.setdefault(loosely(draft.name), []).append(draft)
+def merge(benchmarks: list[RawScores]) -> list[RawScores]:
+    """One RawScores for each benchmark name."""
+    groups: dict[str, list[RawScores]] = {}
+    for raw in _name_benchmarks(_name_models_by_folder(benchmarks)):
+        groups.setdefault(benchmark_key(raw.name), []).append(raw)
     return [_join(group) for group in groups.values()]
 
 
-def _name_models_by_folder(drafts: list[Draft]) -> list[Draft]:
-    """As in model-a/results.csv and model-b/results.csv, where the files' names would name them alike."""
-    paths = {draft: Path(draft.label) for draft in drafts if len(draft.entrants) == 1}
-    paths = {draft: path for draft, path in paths.items() if path.stem == draft.entrants[0].name}
+def _name_models_by_folder(benchmarks: list[RawScores]) -> list[RawScores]:
+    """Where models are named after files of one name (a/results.csv, b/results.csv), add the folder."""
+    paths = {raw: Path(raw.label) for raw in benchmarks if len(raw.models) == 1}
+    paths = {raw: path for raw, path in paths.items() if path.stem == raw.models[0].name}
     stems = Counter(path.stem for path in set(paths.values()))
     return [
-        replace(draft, entrants=[replace(draft.entrants[0], name=f"{path.parent.name}/{path.stem}")])
-        if (path := paths.get(draft)) and stems[path.stem] > 1
-        else draft
-        for draft in drafts
+        replace(raw, models=[replace(raw.models[0], name=f"{path.parent.name}/{path.stem}")])
+        if (path := paths.get(raw)) and stems[path.stem] > 1
+        else raw
+        for raw in benchmarks
     ]
 
 
-def _name_by_place(drafts: list[Draft]) -> list[Draft]:
-    """Files that name no benchmark are one each, unless each holds one model: those are one together."""
-    lone = [draft for draft in drafts if draft.named_by_file and len(draft.entrants) == 1]
-    folders = {Path(draft.label).resolve().parent.name for draft in lone}
+def _name_benchmarks(benchmarks: list[RawScores]) -> list[RawScores]:
+    """Give the same name to what belongs together, and different names to the rest.
+
+    A file that names no benchmark is a benchmark of its own. But if several such files hold one model each,
+    they are one benchmark, named after their folder.
+    """
+    one_model = [raw for raw in benchmarks if raw.named_by_file and len(raw.models) == 1]
+    folders = {Path(raw.label).resolve().parent.name for raw in one_model}
     shared = (folders.pop() if len(folders) == 1 else "") or "results"
-    together = len({draft.label for draft in lone}) > 1
-    per_file = Counter(draft.label for draft in lone)
-    repeats = Counter(loosely(draft.name) for draft in drafts)
+    together = len({raw.label for raw in one_model}) > 1
+    per_file = Counter(raw.label for raw in one_model)
+    repeats = Counter(benchmark_key(raw.name) for raw in benchmarks)
     named, seen = [], Counter[str]()
-    for draft in drafts:
-        name = draft.name
-        if together and draft in lone:
-            name = f"{shared} {draft.aliases[-1]}" if per_file[draft.label] > 1 and draft.aliases else shared
-        elif (draft.named_by_file or draft.runs or draft.labels is not None) and repeats[loosely(name)] > 1:
-            name = f"{Path(draft.label).resolve().parent.name}/{name}"
+    for raw in benchmarks:
+        name = raw.name
+        if together and raw in one_model:
+            name = f"{shared} {raw.aliases[-1]}" if per_file[raw.label] > 1 and raw.aliases else shared
+        elif (raw.named_by_file or raw.runs or raw.labels is not None) and repeats[benchmark_key(name)] > 1:
+            name = f"{Path(raw.label).resolve().parent.name}/{name}"
             seen[name] += 1
             name += f" ({seen[name]})" if seen[name] > 1 else ""
-        elif (times := _count_in_file(seen, draft)) > 1:
+        elif (times := _count_in_file(seen, raw)) > 1:
             name += f" ({times})"  # two columns with one header
-        named.append(draft if name == draft.name else replace(draft, name=name, aliases=draft.names))
+        named.append(raw if name == raw.name else replace(raw, name=name, aliases=raw.names))
     return named
 
 
-def _count_in_file(seen: Counter[str], draft: Draft) -> int:
-    key = f"{draft.label}\0{loosely(draft.name)}"
+def _count_in_file(seen: Counter[str], raw: RawScores) -> int:
+    key = f"{raw.label}\0{benchmark_key(raw.name)}"
     seen[key] += 1
     return seen[key]
 
 
-def _join(drafts: list[Draft]) -> Draft:
-    if len(drafts) == 1:
-        return drafts[0]
-    with_items = [draft for draft in drafts if draft.items is not None]
-    totals = [draft for draft in drafts if draft.items is None]
+def _join(benchmarks: list[RawScores]) -> RawScores:
+    """Join one benchmark's files. Per-item scores are used if every model has all of them, or else totals."""
+    if len(benchmarks) == 1:
+        return benchmarks[0]
+    with_items = [raw for raw in benchmarks if raw.items is not None]
+    totals = [raw for raw in benchmarks if raw.items is None]
     if not (with_items and totals):
-        return _stack(drafts)
-    items, board = _stack(with_items), _stack(totals)
+        return _stack(benchmarks)
+    items, leaderboard = _stack(with_items), _stack(totals)
     scored = (~np.isnan(items.values)).sum(axis=1).tolist()
-    counts = {entrant.name: n for entrant, n in zip(items.entrants, scored, strict=True)}
-    short = [each.name for each in board.entrants if counts.get(each.name, 0) < (each.n or 1)]
-    if not short:
+    counts = {model.name: n for model, n in zip(items.models, scored, strict=True)}
+    incomplete = [each.name for each in leaderboard.models if counts.get(each.name, 0) < (each.n or 1)]
+    if not incomplete:
         return items
     # Totals of the whole test set say more than a few of its items.
-    listed = {entrant.name for entrant in board.entrants}
-    rows = [row for row, entrant in enumerate(items.entrants) if entrant.name not in listed and scored[row]]
-    entrants = [replace(items.entrants[row], n=scored[row]) for row in rows]
-    extra = replace(items, entrants=entrants, items=None, values=np.nanmean(items.values[rows], axis=1))
-    return _stack([board, extra]).warn(
-        f"Per-item results are missing or incomplete for {some(short)}, so only total scores are compared."
+    listed = {model.name for model in leaderboard.models}
+    rows = [row for row, model in enumerate(items.models) if model.name not in listed and scored[row]]
+    models = [replace(items.models[row], n=scored[row]) for row in rows]
+    extra = replace(items, models=models, items=None, values=np.nanmean(items.values[rows], axis=1))
+    return _stack([leaderboard, extra]).warn(
+        f"Per-item results are missing or incomplete for {some(incomplete)}, "
+        "so only total scores are compared."
     )
 
 
-def _stack(drafts: list[Draft]) -> Draft:
-    first = drafts[0]
-    for other in drafts:
+def _stack(benchmarks: list[RawScores]) -> RawScores:
+    """Put together the models of files that all have items, or all have totals."""
+    first = benchmarks[0]
+    for other in benchmarks:
         if (other.perfect is None, other.lower_is_better) != (first.perfect is None, first.lower_is_better):
             raise InputError(
                 f"{first.label} and {other.label} score {first.name} in units that cannot be compared. "
@@ -95,35 +103,36 @@ def _stack(drafts: list[Draft]) -> Draft:
             )
     joined = replace(
         first,
-        aliases=tuple(dict.fromkeys(alias for draft in drafts for alias in draft.aliases)),
-        chance=next((draft.chance for draft in drafts if draft.chance is not None), None),
-        notes=tuple(dict.fromkeys(note for draft in drafts for note in draft.notes)),
-        warnings=tuple(dict.fromkeys(warning for draft in drafts for warning in draft.warnings)),
+        aliases=tuple(dict.fromkeys(alias for raw in benchmarks for alias in raw.aliases)),
+        chance=next((raw.chance for raw in benchmarks if raw.chance is not None), None),
+        notes=tuple(dict.fromkeys(note for raw in benchmarks for note in raw.notes)),
+        warnings=tuple(dict.fromkeys(warning for raw in benchmarks for warning in raw.warnings)),
     )
-    if len(metrics := sorted({draft.metric for draft in drafts if draft.metric})) > 1:
+    if len(metrics := sorted({raw.metric for raw in benchmarks if raw.metric})) > 1:
         joined = joined.warn(f"The files give different metrics ({some(metrics)}); --score chooses one.")
     if first.items is None:
-        entrants = [entrant for draft in drafts for entrant in draft.entrants]
-        return replace(joined, entrants=entrants, values=np.concatenate([draft.values for draft in drafts]))
-    return _stack_items(joined, drafts)
+        models = [model for raw in benchmarks for model in raw.models]
+        return replace(joined, models=models, values=np.concatenate([raw.values for raw in benchmarks]))
+    return _stack_items(joined, benchmarks)
 
 
-def _stack_items(joined: Draft, drafts: list[Draft]) -> Draft:
+def _stack_items(joined: RawScores, benchmarks: list[RawScores]) -> RawScores:
+    """One (models, items) table over all the files' items, with NaN where a model lacks one."""
     items: dict[str, ItemId] = {}
     rows: dict[object, int] = {}
-    entrants: list[Entrant] = []
+    models: list[ModelInfo] = []
     places = []
-    for draft in drafts:
-        for item in draft.items or ():
+    for raw in benchmarks:
+        for item in raw.items or ():
             items.setdefault(str(item), item)
-        keys = [(entrant.name, entrant.run) if entrant.run else object() for entrant in draft.entrants]
-        entrants += [entrant for entrant, key in zip(draft.entrants, keys, strict=True) if key not in rows]
+        keys = [(model.name, model.run) if model.run else object() for model in raw.models]
+        models += [model for model, key in zip(raw.models, keys, strict=True) if key not in rows]
         places.append([rows.setdefault(key, len(rows)) for key in keys])
-    check_size(joined.name, len(entrants), len(items))
+    check_size(joined.name, len(models), len(items))
     columns = {key: at for at, key in enumerate(items)}
     values = np.full(
-        (len(entrants), len(items)), np.nan, np.result_type(np.float32, *{d.values.dtype for d in drafts})
+        (len(models), len(items)), np.nan, np.result_type(np.float32, *{d.values.dtype for d in benchmarks})
     )
-    for draft, own_rows in zip(drafts, places, strict=True):
-        values[np.ix_(own_rows, [columns[str(item)] for item in draft.items or ()])] = draft.values
-    return replace(joined, entrants=entrants, items=list(items.values()), values=values)
+    for raw, own_rows in zip(benchmarks, places, strict=True):
+        values[np.ix_(own_rows, [columns[str(item)] for item in raw.items or ()])] = raw.values
+    return replace(joined, models=models, items=list(items.values()), values=values)

@@ -1,4 +1,4 @@
-"""The two shapes that results come in: one score a model, or one score a model and item."""
+"""The two types that all results are read into: a score for each model, or for each model and item."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,17 +13,17 @@ ItemId = str | int
 
 @dataclass(frozen=True, eq=False)
 class Leaderboard:
-    """One benchmark's scores. They are fractions, higher being better, unless `bounded` is false."""
+    """One benchmark's total scores: fractions where higher is better, unless `bounded` is false."""
 
     name: str
     models: tuple[str, ...]
-    scores: NDArray[np.float64]
+    scores: NDArray[np.float64]  # (models,)
     n: int | None = None  # the size of the test set
     chance: float | None = None
     bounded: bool = True  # false for ratings and perplexities, which keep their own units
-    lower_is_better: bool = False  # only where not bounded: an error rate is read as an accuracy
+    lower_is_better: bool = False  # only if not bounded: an error rate has already become an accuracy
     dates: NDArray[np.datetime64] | None = None  # days, NaT where a model has none
-    missing: int = 0  # rows left out for want of a score
+    missing: int = 0  # rows left out because they have no score
     notes: tuple[str, ...] = ()  # what was assumed while reading
     warnings: tuple[str, ...] = ()
 
@@ -35,17 +35,17 @@ class Responses:
     name: str
     models: tuple[str, ...]
     items: tuple[ItemId, ...]
-    values: NDArray[Any]  # models x items, of any real or boolean type
+    values: NDArray[Any]  # (models, items), of any real or boolean type
     chance: float | None = None
-    # For each model a seeds x items right/wrong table, the same seeds for all. `values` is their mean.
+    # For each model, (seeds, items) of right and wrong, with the same seeds for all. `values` is their mean.
     runs: tuple[NDArray[Any], ...] | None = None
-    predictions: NDArray[Any] | None = None  # models x items, as class numbers from 0
+    predictions: NDArray[Any] | None = None  # (models, items), as class numbers from 0
     labels: NDArray[Any] | None = None  # the given class number of each item
     classes: tuple[ItemId, ...] | None = None  # what the class numbers stand for
     balanced: bool = False  # score by the mean recall over the classes; needs `labels` and `runs`
-    families: tuple[str | None, ...] | None = None  # of each model, where whole families were asked for
+    families: tuple[str | None, ...] | None = None  # of each model; set only with `Options.whole_families`
     dates: NDArray[np.datetime64] | None = None
-    missing: int = 0  # scores left out, since not every model has their item
+    missing: int = 0  # how many scores the input lacked
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -55,10 +55,11 @@ class Responses:
 
     @property
     def scores(self) -> NDArray[np.float64]:
+        """Each model's total score, (models,)."""
         return np.asarray(self.weighted(self.values).mean(axis=1, dtype=np.float64))
 
     def weighted(self, table: NDArray[Any]) -> NDArray[Any]:
-        """A table with items in its last axis, scaled so that its mean over them is the score."""
+        """Weight an array of shape (..., items) so that its mean over the items is the score."""
         if self.balanced and self.labels is not None:
             return np.asarray(table * item_weights(self.labels, "balanced_accuracy"))
         return table
@@ -70,6 +71,7 @@ class Responses:
         return round(float(weights.sum() ** 2 / (weights**2).sum()))
 
     def of_models(self, rows: NDArray[np.intp]) -> "Responses":
+        """Only the models at these indices."""
         return replace(
             self,
             models=tuple(self.models[row] for row in rows.tolist()),
@@ -81,6 +83,7 @@ class Responses:
         )
 
     def on_items(self, columns: NDArray[np.intp]) -> "Responses":
+        """Only the items at these indices."""
         return replace(
             self,
             items=tuple(self.items[column] for column in columns.tolist()),

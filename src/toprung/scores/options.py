@@ -1,8 +1,9 @@
-"""What a user can say about how to read and judge an input."""
+"""The user's options for reading results, parsed. `arguments.options_of` builds them."""
 
-import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from toprung.errors import InputError, suggest
 from toprung.files import words
-from toprung.scores.formats.cells import parse_count, parse_numbers
-from toprung.scores.known import look_up
+from toprung.files.cells import parse_numbers
+from toprung.scores.known import known_benchmark
 
 T = TypeVar("T")
 EVERY = "*"
@@ -19,13 +20,13 @@ Layout = Literal["leaderboard", "items"]
 
 
 @dataclass(frozen=True)
-class Setting(Generic[T]):
-    """A value for every benchmark, under EVERY, or for some by name."""
+class PerBenchmark(Generic[T]):
+    """An option's values by benchmark name. The value under EVERY is for all the others."""
 
     values: Mapping[str, T] = field(default_factory=dict)
 
     def get(self, names: Iterable[str]) -> T | None:
-        """`names` are what one benchmark goes by, the most exact first."""
+        """The value for the benchmark that goes by `names`, the most exact name first."""
         by_key = {words.key(name): value for name, value in self.values.items() if name != EVERY}
         return next((by_key[key] for key in _keys(names) if key in by_key), self.values.get(EVERY))
 
@@ -40,7 +41,9 @@ class Setting(Generic[T]):
 
 def _keys(names: Iterable[str]) -> list[str]:
     names = [name for name in names if name]
-    return [words.key(name) for name in (*names, *(known.name for known in map(look_up, names) if known))]
+    return [
+        words.key(name) for name in (*names, *(known.name for known in map(known_benchmark, names) if known))
+    ]
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Level:
     in_percent: bool = False
 
     def fraction(self, perfect: float | None) -> float:
-        """Up to 1 it is a fraction. Above, it is in the units of the scores, or else in percent."""
+        """As a fraction. A value above 1 is in the scores' units if `perfect` is above 1, or else percent."""
         if self.in_percent:
             return self.value / 100
         return self.value if self.value <= 1 else self.value / (perfect if perfect and perfect > 1 else 100)
@@ -59,6 +62,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Condition:
+    """One --where: COLUMN=VALUE, or COLUMN!=VALUE if not `equal`."""
+
     column: str
     value: str
     equal: bool = True
@@ -66,6 +71,8 @@ class Condition:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The keywords of `saturation`, which documents them."""
+
     score: tuple[str, ...] = ()
     model: str | None = None
     benchmark: str | None = None
@@ -76,43 +83,42 @@ class Options:
     where: tuple[Condition, ...] = ()
     labels: Path | NDArray[Any] | None = None
     layout: Layout | None = None
-    n: Setting[int] = field(default_factory=Setting)
-    chance: Setting[Level] = field(default_factory=Setting)
-    ceiling: Setting[Level] = field(default_factory=Setting)
-    scale: Setting[float] = field(default_factory=Setting)  # the perfect score, infinite if there is none
-    lower_is_better: Setting[bool] = field(default_factory=Setting)
+    n: PerBenchmark[int] = field(default_factory=PerBenchmark)
+    chance: PerBenchmark[Level] = field(default_factory=PerBenchmark)
+    ceiling: PerBenchmark[Level] = field(default_factory=PerBenchmark)
+    scale: PerBenchmark[float] = field(
+        default_factory=PerBenchmark
+    )  # the perfect score, infinite if there is none
+    lower_is_better: PerBenchmark[bool] = field(default_factory=PerBenchmark)
 
     def check_names(self, names: list[str]) -> None:
         for name in ("n", "chance", "ceiling", "scale", "lower_is_better"):
             getattr(self, name).check_names("--" + name.replace("_", "-"), names)
 
 
-def parse_size(value: object) -> int:
-    size = None if isinstance(value, float) and not value.is_integer() else parse_count(str(value))
-    if size is None:
-        raise InputError(f"--n: '{value}' is not a number of test items. Give a whole number, 1 or more.")
-    return size
-
-
 def parse_level(flag: str, value: object) -> Level:
+    """A chance level or a ceiling. `flag` names it in errors."""
     number = parse_numbers([str(value)], decimal_comma=False)
     if not number.values[0] >= 0:
         raise InputError(f"{flag}: '{value}' is not a score. Give a fraction such as 0.25, or 25%.")
     return Level(float(number.values[0]), bool(number.in_percent[0]))
 
 
-def parse_scale(value: object) -> float:
-    named = {"fraction": 1.0, "percent": 100.0, "none": math.inf}
-    perfect = named.get(str(value).lower()) or float(parse_numbers([str(value)]).values[0])
-    if not perfect > 0:
-        raise InputError(
-            f"--scale: '{value}' is no scale. Give percent, fraction, none, or the perfect score."
-        )
-    return perfect
+def _matches(text: str, wanted: str) -> bool:
+    """Equal as text in any case, or as numbers. `*` matches any text, and 2024-11 any day of that month."""
+    text, wanted = text.casefold(), wanted.casefold()
+    if text == wanted or (
+        re.fullmatch(r"\d{4}(-\d\d){0,2}", wanted) and re.match(rf"{wanted}[-t ]\d\d\b", text)
+    ):
+        return True
+    if "*" in wanted:
+        return fnmatchcase(text, wanted.replace("[", "[[]"))
+    first, second = parse_numbers([text, wanted], truth=wanted in ("true", "false")).values
+    return bool(first == second)
 
 
-def parse_condition(text: str) -> Condition:
-    column, equals, value = text.partition("=")
-    if not equals or not column.rstrip("!").strip():
-        raise InputError(f"--where: '{text}' is no condition. Write COLUMN=VALUE or COLUMN!=VALUE.")
-    return Condition(column.removesuffix("!").strip(), value.strip(), not column.endswith("!"))
+def passes(text: str, conditions: list[Condition]) -> bool:
+    """Whether `text` meets one column's conditions: any of those with `=`, and all of those with `!=`."""
+    wanted = [_matches(text, each.value) for each in conditions if each.equal]
+    barred = [_matches(text, each.value) for each in conditions if not each.equal]
+    return (not wanted or any(wanted)) and not any(barred)

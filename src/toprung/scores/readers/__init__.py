@@ -1,1 +1,45 @@
-"""Each kind of input, read as Drafts: one benchmark's results from one file."""
+"""The table of file formats. To add one, write its `recognise` and `read`, and add a line to READERS."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from toprung.scores.input_file import InputFile
+from toprung.scores.options import Options
+from toprung.scores.raw import RawScores
+from toprung.scores.readers import arrays, binary_tables, inspect_logs, json_tables, lm_eval, text_tables
+from toprung.scores.tables.sheet import Sheet
+
+# A harness's reader knows where the scores are, and returns RawScores. A general format returns a table or an
+# array, which may then be read as scores, as predictions or as labels.
+Parsed: TypeAlias = RawScores | Sheet | arrays.NamedArray
+
+
+class ScoreReader(NamedTuple):
+    suffixes: str  # files with these are looked for in a folder; a file's content alone picks its reader
+    recognise: Callable[[InputFile], bool]
+    read: Callable[[InputFile, Options], Sequence[Parsed]]
+
+
+# The first that recognises a file reads it, so harnesses come before plain JSON.
+READERS = (
+    ScoreReader(".npy .npz", arrays.is_numpy, arrays.read_numpy),
+    ScoreReader(".parquet", binary_tables.is_parquet, binary_tables.read_parquet),
+    ScoreReader(".xlsx", binary_tables.is_workbook, binary_tables.read_workbook),
+    ScoreReader(".json", lm_eval.is_results, lm_eval.read_results),
+    ScoreReader(".json", inspect_logs.is_log, inspect_logs.read_log),
+    ScoreReader(".eval", inspect_logs.is_eval_archive, inspect_logs.refuse_eval_archive),
+    ScoreReader(".jsonl", lm_eval.is_samples, lm_eval.read_samples),
+    ScoreReader(".json", arrays.is_json_numbers, arrays.read_json_numbers),
+    ScoreReader(".json .jsonl .ndjson", json_tables.is_json, json_tables.read_json),
+    ScoreReader(".md", text_tables.is_markdown, text_tables.read_markdown),
+    ScoreReader(".csv .tsv .txt", lambda file: True, text_tables.read_delimited),
+)
+
+
+def suffixes() -> set[str]:
+    return {suffix for reader in READERS for suffix in reader.suffixes.split()}
+
+
+def parse(file: InputFile, options: Options) -> Sequence[Parsed]:
+    """What a file holds: usually one thing, but one for each task of a harness or sheet of a workbook."""
+    return next(reader for reader in READERS if reader.recognise(file)).read(file, options)

@@ -9,17 +9,15 @@ import numpy as np
 
 from toprung.errors import InputError, suggest
 from toprung.files import words
+from toprung.files.cells import ParsedNumbers, cell_text, parse_numbers
 from toprung.phrases import counted, some
-from toprung.scores.draft import Draft, Entrant, NoResults
-from toprung.scores.formats.cells import Numbers, parse_numbers, spell
-from toprung.scores.formats.content import Content, json_values, load
+from toprung.scores.input_file import InputFile, load
 from toprung.scores.known import MMLU_SUBJECTS
-from toprung.scores.options import Options
-from toprung.scores.readers.item_tables import average_repeats
-from toprung.scores.readers.rows import passes
-from toprung.scores.readers.scales import rescale
+from toprung.scores.options import Options, passes
+from toprung.scores.raw import ModelInfo, NoScoresError, RawScores, one_model_items
+from toprung.scores.scales import rescale
 
-# The first that a task has is its score. Others, such as pct_stereotype, are read only on request.
+# A task's score is the first of these that it has. Others, such as pct_stereotype, are read only on request.
 _METRICS = (
     *("acc", "exact_match", "em", "pass@1", "pass_at_1", "acc_norm", "prompt_level_strict_acc", "mc2", "mc1"),
     *("f1", "accuracy", "math_verify", "word_perplexity", "perplexity", "ppl"),
@@ -27,13 +25,19 @@ _METRICS = (
 _SAMPLES = re.compile(r"samples_(.+?)(?:_(\d{4}-\d\d-\d\dT[\d.-]+))?")
 
 
-def is_results(document: Any) -> bool:
+def is_results(file: InputFile) -> bool:
+    document = file.json
     if not isinstance(document, dict) or not isinstance(document.get("results"), dict):
         return False
     return any(key in document for key in ("config", "configs", "versions", "config_general"))
 
 
-def is_sample(record: Any) -> bool:
+def is_samples(file: InputFile) -> bool:
+    is_list = isinstance(file.json, list) and file.json and not file.is_json_lines
+    return _is_sample(file.json[0] if is_list else file.json)
+
+
+def _is_sample(record: Any) -> bool:
     return (
         isinstance(record, dict)
         and "doc_id" in record
@@ -41,7 +45,8 @@ def is_sample(record: Any) -> bool:
     )
 
 
-def _part(document: dict[str, Any], key: str) -> dict[str, Any]:
+def _object(document: dict[str, Any], key: str) -> dict[str, Any]:
+    """The JSON object under `key`, or an empty one."""
     value = document.get(key)
     return value if isinstance(value, dict) else {}
 
@@ -50,13 +55,13 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) < 1e300
 
 
-def model_name(document: dict[str, Any], fallback: str) -> str:
-    """`config.model` names only the backend, such as 'hf'."""
-    given = _part(document, "config").get("model_args")
+def _model_name(document: dict[str, Any], fallback: str) -> str:
+    """The model's name from `model_args`. `config.model` names only the backend, such as 'hf'."""
+    given = _object(document, "config").get("model_args")
     pairs = (part.strip().partition("=") for part in given.split(",")) if isinstance(given, str) else ()
     args = given if isinstance(given, dict) else {key: value for key, _, value in pairs}
     names = [args.get(key) for key in ("peft", "delta", "pretrained", "model", "path", "engine")]
-    names += [document.get("model_name"), _part(document, "config_general").get("model_name")]
+    names += [document.get("model_name"), _object(document, "config_general").get("model_name")]
     name = next((str(name) for name in names if name), None)
     if name is None:
         return fallback
@@ -64,8 +69,8 @@ def model_name(document: dict[str, Any], fallback: str) -> str:
     return f"{name}@{revision}" if revision and revision != "main" else name
 
 
-def _choose(keys: Iterable[str], options: Options) -> str | None:
-    """Among keys such as 'acc' or 'exact_match,strict-match'."""
+def _choose_metric(keys: Iterable[str], options: Options) -> str | None:
+    """The key to judge, among keys such as 'acc' or 'exact_match,strict-match'. None if none fits."""
     filters = [each for each in options.where if each.column == "filter"]
     keys = [key for key in keys if "stderr" not in key and passes(key.partition(",")[2] or "none", filters)]
     for wanted in options.score or _METRICS:
@@ -82,20 +87,21 @@ def _mmlu_subject(task: str) -> str | None:
     return found[1] if found and found[1] in MMLU_SUBJECTS else None
 
 
-def _leaves(task: str, document: dict[str, Any], depth: int = 6) -> list[str]:
-    children = _part(document, "group_subtasks").get(task)
+def _subtasks(task: str, document: dict[str, Any], depth: int = 6) -> list[str]:
+    """The tasks under a group, at any depth. A plain task gives itself."""
+    children = _object(document, "group_subtasks").get(task)
     if not isinstance(children, list) or not children or not depth:
         return [task]
-    return [leaf for child in children for leaf in _leaves(str(child), document, depth - 1)]
+    return [leaf for child in children for leaf in _subtasks(str(child), document, depth - 1)]
 
 
 def _groups(document: dict[str, Any]) -> dict[str, str]:
     """For each subtask, the largest group above it that has a score of its own."""
-    results = _part(document, "results")
+    results = _object(document, "results")
     scored = [
-        g for g in _part(document, "group_subtasks") if any(map(_is_number, _part(results, g).values()))
+        g for g in _object(document, "group_subtasks") if any(map(_is_number, _object(results, g).values()))
     ]
-    leaves = {group: set(_leaves(group, document)) for group in scored}
+    leaves = {group: set(_subtasks(group, document)) for group in scored}
     above: dict[str, str] = {}
     for group in sorted(scored, key=lambda group: len(leaves[group])):
         inside = [other for other in scored if leaves[other] < leaves[group]]
@@ -104,25 +110,26 @@ def _groups(document: dict[str, Any]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _TaskScore:
     metric: str
     score: float
     n: int | None
     subtasks: int = 0
 
 
-def _tasks(document: dict[str, Any], options: Options) -> tuple[dict[str, _Task], list[str]]:
+def _tasks(document: dict[str, Any], options: Options) -> tuple[dict[str, _TaskScore], list[str]]:
+    """The score of each task or group, and the names of the tasks that lack a usable metric."""
     tasks, skipped, above = {}, [], _groups(document)
-    limit = _part(document, "config").get("limit")
+    limit = _object(document, "config").get("limit")
     for task in document["results"]:
-        metrics = {key: value for key, value in _part(document["results"], task).items() if key.strip()}
+        metrics = {key: value for key, value in _object(document["results"], task).items() if key.strip()}
         if task in above or not set(metrics) - {"alias"}:
             continue
-        if (metric := _choose(metrics, options)) is None:
+        if (metric := _choose_metric(metrics, options)) is None:
             skipped.append(task)
             continue
-        leaves = _leaves(task, document)
-        sizes = [_part(_part(document, "n-samples"), leaf).get("effective") for leaf in leaves]
+        leaves = _subtasks(task, document)
+        sizes = [_object(_object(document, "n-samples"), leaf).get("effective") for leaf in leaves]
         n = (
             sum(size for size in sizes if size)
             if all(isinstance(size, int) and size > 0 for size in sizes)
@@ -130,9 +137,9 @@ def _tasks(document: dict[str, Any], options: Options) -> tuple[dict[str, _Task]
         )
         if n is None and isinstance(limit, int | float) and limit >= 1:
             n = int(limit) * len(leaves)
-        tasks[task] = _Task(
+        tasks[task] = _TaskScore(
             metric,
-            float(parse_numbers([spell(metrics[metric])]).values[0]),
+            float(parse_numbers([cell_text(metrics[metric])]).values[0]),
             n,
             len(leaves) if leaves != [task] else 0,
         )
@@ -141,34 +148,36 @@ def _tasks(document: dict[str, Any], options: Options) -> tuple[dict[str, _Task]
         parts = [tasks.pop(task) for task in subjects]
         weights = [part.n or MMLU_SUBJECTS[name] for part, name in zip(parts, subjects.values(), strict=True)]
         score = float(np.average([part.score for part in parts], weights=weights))
-        tasks["mmlu"] = _Task(parts[0].metric, score, sum(weights), len(parts))
+        tasks["mmlu"] = _TaskScore(parts[0].metric, score, sum(weights), len(parts))
     return tasks, skipped
 
 
-def read_results(content: Content, document: dict[str, Any], options: Options) -> list[Draft]:
+def read_results(file: InputFile, options: Options) -> list[RawScores]:
+    """One model's total on each task, from a results_*.json file."""
+    document = file.json
     tasks, skipped = _tasks(document, options)
     if not tasks:
-        offered = {key for task in document["results"] for key in _part(document["results"], task)}
+        offered = {key for task in document["results"] for key in _object(document["results"], task)}
         hint = suggest(
             options.score[0] if options.score else "", sorted(k for k in offered if "stderr" not in k)
         )
-        raise NoResults(f"{content.label}: no task has the metric to judge. Name one with --score. {hint}")
-    name, drafts = model_name(document, content.stem or "model"), []
+        raise NoScoresError(f"{file.label}: no task has the metric to judge. Name one with --score. {hint}")
+    name, benchmarks = _model_name(document, file.stem or "model"), []
     for task, found in tasks.items():
         metric, unmarked = found.metric.removesuffix(",none"), np.zeros(1, dtype=bool)
-        numbers = Numbers(np.array([float(found.score)]), unmarked, unmarked, None)
-        place = f"{content.label}, task '{task}'"
+        numbers = ParsedNumbers(np.array([float(found.score)]), unmarked, unmarked, None)
+        place = f"{file.label}, task '{task}'"
         scaled = rescale(numbers, metric.partition(",")[0], (task,), options, lambda _, at=place: at)  # type: ignore[misc]
         notes = [f"The metric is '{metric}'; --score chooses another."]
         if found.subtasks:
-            notes.append(f"The score is rolled up from {counted(found.subtasks, 'subtask')}.")
+            notes.append(f"The score combines {counted(found.subtasks, 'subtask')}.")
         if skipped:
-            notes.append(f"Tasks left out, for want of that kind of metric: {some(sorted(skipped), 3)}.")
-        drafts.append(
-            Draft(
+            notes.append(f"Tasks left out because they lack such a metric: {some(sorted(skipped), 3)}.")
+        benchmarks.append(
+            RawScores(
                 name=task,
-                label=content.label,
-                entrants=[Entrant(name, n=found.n, run=content.label)],
+                label=file.label,
+                models=[ModelInfo(name, n=found.n, run=file.label)],
                 values=scaled.values,
                 metric=metric,
                 perfect=scaled.perfect,
@@ -176,30 +185,32 @@ def read_results(content: Content, document: dict[str, Any], options: Options) -
                 notes=tuple(notes),
             )
         )
-    return drafts
+    return benchmarks
 
 
-def _results_beside(content: Content, stamp: str | None) -> dict[str, Any]:
-    if content.path is None or stamp is None:
+def _results_beside(file: InputFile, stamp: str | None) -> dict[str, Any]:
+    """The results file of the same run, which names the model and the groups. Empty if there is none."""
+    if file.path is None or stamp is None:
         return {}
     for suffix in (".json", ".json.gz"):
-        if (path := content.path.with_name(f"results_{stamp}{suffix}")).is_file():
-            document = next(json_values(load(path)), None)
+        if (path := file.path.with_name(f"results_{stamp}{suffix}")).is_file():
+            document = load(path).json
             return document if isinstance(document, dict) else {}
     return {}
 
 
-def read_samples(content: Content, records: Iterable[Any], options: Options) -> Draft:
-    named = _SAMPLES.fullmatch(content.stem)
-    task, stamp = (named[1], named[2]) if named else (content.stem or "samples", None)
-    results = _results_beside(content, stamp)
-    folder = content.path.resolve().parent if content.path else None
-    model = model_name(results, folder.name if named and folder else content.stem or "model")
+def read_samples(file: InputFile, options: Options) -> list[RawScores]:
+    """One model's score on each item of one task, from a samples_*.jsonl file."""
+    named = _SAMPLES.fullmatch(file.stem)
+    task, stamp = (named[1], named[2]) if named else (file.stem or "samples", None)
+    results = _results_beside(file, stamp)
+    folder = file.path.resolve().parent if file.path else None
+    model = _model_name(results, folder.name if named and folder else file.stem or "model")
     entries: dict[str, list[tuple[Any, float]]] = {}
-    for number, record in enumerate(records, 1):
-        if not is_sample(record) or not isinstance(record["doc_id"], int | str):
+    for number, record in enumerate(file.json_records(), 1):
+        if not _is_sample(record) or not isinstance(record["doc_id"], int | str):
             raise InputError(
-                f"{content.label}, record {number}: it has no doc_id, as the others do. Remove it."
+                f"{file.label}, record {number}: unlike the others, it has no doc_id. Remove it."
             )
         listed = record.get("metrics")
         for metric in listed if isinstance(listed, list) else record:
@@ -207,29 +218,32 @@ def read_samples(content: Content, records: Iterable[Any], options: Options) -> 
                 entries.setdefault(f"{metric},{record.get('filter', 'none')}", []).append(
                     (record["doc_id"], value)
                 )
-    if (key := _choose(entries, options)) is None:
+    if (key := _choose_metric(entries, options)) is None:
         hint = suggest(options.score[0] if options.score else "", entries)
-        raise NoResults(f"{content.label}: its items lack the metric to judge. Name one with --score. {hint}")
-    places: dict[Any, int] = {}
-    columns = np.array([places.setdefault(item, len(places)) for item, _ in entries[key]])
+        raise NoScoresError(
+            f"{file.label}: its items lack the metric to judge. Name one with --score. {hint}"
+        )
     scores = np.array([value for _, value in entries[key]], dtype=np.float64)
     if (outside := (scores < 0) | (scores > 1)).any():
         item, value = entries[key][int(outside.argmax())]
-        raise NoResults(
-            f"{content.label}, doc_id {item}: {key} is {value:g}, not from 0 to 1. Choose with --score."
+        raise NoScoresError(
+            f"{file.label}, doc_id {item}: {key} is {value:g}, not from 0 to 1. Choose another with --score."
         )
+    items, values, _ = one_model_items([item for item, _ in entries[key]], scores)
     group = _groups(results).get(task) or ("mmlu" if _mmlu_subject(task) else None)
     metric = key.removesuffix(",none")
-    draft = Draft(
+    raw = RawScores(
         name=group or task,
-        label=content.label,
-        entrants=[Entrant(model, run=f"{folder}/{stamp}" if named else None)],
-        items=[f"{task}/{item}" for item in places] if group else list(places),
-        values=average_repeats(np.zeros_like(columns), columns, scores, (1, len(places)))[0],
+        label=file.label,
+        models=[ModelInfo(model, run=f"{folder}/{stamp}" if named else None)],
+        items=[f"{task}/{item}" for item in items] if group else items,
+        values=values,
         named_by_file=not named,
         metric=metric,
         notes=(f"The metric is '{metric}'; --score chooses another.",),
     )
     if len({other.partition(",")[2] for other in entries}) > 1:
-        draft = draft.note("Items are logged once for each filter, and only one filter counts.")
-    return replace(draft, values=1 - draft.values) if options.lower_is_better.get(draft.names) else draft
+        raw = raw.note(
+            "Items are logged once for each filter. Only one is used; --where filter=NAME chooses."
+        )
+    return [replace(raw, values=1 - values) if options.lower_is_better.get(raw.names) else raw]

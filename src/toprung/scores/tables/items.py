@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,57 +11,29 @@ from numpy.typing import NDArray
 
 from toprung.errors import InputError
 from toprung.files import words
+from toprung.files.cells import class_name, is_missing, parse_numbers, plain_id
 from toprung.phrases import counted, some
-from toprung.scores.draft import Draft, Entrant, NoResults, check_size
-from toprung.scores.formats.cells import class_name, is_missing, parse_numbers, plain_id
-from toprung.scores.formats.sheet import Sheet
-from toprung.scores.known import look_up
-from toprung.scores.model import ItemId
+from toprung.scores.known import known_benchmark
 from toprung.scores.options import Options
-from toprung.scores.readers.columns import Roles, answer_columns, read_entrants
-from toprung.scores.readers.rows import distinct_names, split_column, split_rows
+from toprung.scores.raw import ModelInfo, NoScoresError, RawScores, average_repeats, check_size, item_ids
+from toprung.scores.tables.columns import ColumnRoles, prediction_columns, read_models
+from toprung.scores.tables.rows import distinct_names, split_column, split_rows
+from toprung.scores.tables.sheet import Sheet
 
 _NOT_ITEMS = words.NOT_A_NAME | {"accuracy", "score", "acc", "sum"}
 _NUMBERED = re.compile(r"(|q|i|.*(item|question|problem|example|sample))[\W_]*\d+")
 _NOT_SCORES = frozenset(words.REPEAT + words.PREDICTION + words.LABEL + ("filter", "difficulty", "weight"))
 
 
-def item_ids(texts: Sequence[str]) -> list[ItemId]:
-    """Ids that are all plain whole numbers become numbers."""
-    if all(re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", text) for text in texts):
-        numbers: list[ItemId] = [int(text.removesuffix(".0")) for text in texts]
-        if len(set(numbers)) == len(numbers):
-            return numbers
-    return list(texts)
-
-
-def average_repeats(
-    rows: NDArray[Any], columns: NDArray[Any], scores: NDArray[Any], shape: tuple[int, int]
-) -> tuple[NDArray[Any], int]:
-    """A models x items table from one entry a score, and the most entries that any cell got."""
-    present = ~np.isnan(scores)
-    if not present.all():
-        rows, columns, scores = rows[present], columns[present], scores[present]
-    table = np.full(shape, np.nan, dtype=scores.dtype)
-    table[rows, columns] = scores
-    if table.size - np.isnan(table).sum() == len(scores):
-        return table, 1
-    places = rows.astype(np.intp) * shape[1] + columns
-    counts = np.bincount(places, minlength=table.size)
-    with np.errstate(invalid="ignore"):
-        means = np.bincount(places, weights=scores, minlength=table.size) / counts
-    return means.reshape(shape), int(counts.max())
-
-
 def _blocks(sheet: Sheet, columns: list[int]) -> Iterator[tuple[int, NDArray[np.int32]]]:
-    """Some columns' codes, a few rows at a time, each block with its first row."""
+    """The codes of some columns in blocks of rows, to bound memory. Each comes with its first row's index."""
     step, wanted = max(1, 1_000_000 // max(1, len(columns))), np.array(columns, dtype=np.intp)
     for start in range(0, len(sheet), step):
         yield start, sheet.codes[start : start + step].take(wanted, axis=1)
 
 
-class _Cells:
-    """Every cell of some columns as a score, by its code."""
+class _CellScores:
+    """The distinct cells of some columns, parsed as scores. Both arrays are indexed by a cell's code."""
 
     def __init__(self, sheet: Sheet, columns: list[int]) -> None:
         used = np.zeros(len(sheet.cells), dtype=bool)
@@ -74,36 +46,38 @@ class _Cells:
         self.unreadable[codes] = parsed.unreadable
 
 
-def _value_columns(sheet: Sheet, roles: Roles, options: Options) -> tuple[list[int], _Cells]:
+def _value_columns(sheet: Sheet, roles: ColumnRoles, options: Options) -> tuple[list[int], _CellScores]:
     """The columns of numbers that have no other role."""
     if options.score:
         columns = [sheet.column(name, "--score") for name in options.score]
-        return columns, _Cells(sheet, columns)
+        return columns, _CellScores(sheet, columns)
     columns = [
         at
         for at in roles.others(sheet)
-        if (said := set(words.words(sheet.headers[at]))) or not any(sheet.headers)
-        if not said
-        or not said <= _NOT_ITEMS - ({"score", "accuracy", "acc"} if roles.item is not None else set())
+        if (header_words := set(words.words(sheet.headers[at]))) or not any(sheet.headers)
+        if not header_words
+        or not header_words
+        <= _NOT_ITEMS - ({"score", "accuracy", "acc"} if roles.item is not None else set())
         if words.key(sheet.headers[at]) not in _NOT_SCORES
     ]
-    cells = _Cells(sheet, columns)
+    cells = _CellScores(sheet, columns)
     sample = sheet.codes[:: max(1, len(sheet) // 200)][:, columns]
     is_text = cells.unreadable[sample].sum(axis=0) > (~np.isnan(cells.value[sample])).sum(axis=0)
     return [at for at, text in zip(columns, is_text.tolist(), strict=True) if not text], cells
 
 
-def holds_items(sheet: Sheet, roles: Roles, options: Options) -> bool:
+def holds_items(sheet: Sheet, roles: ColumnRoles, options: Options) -> bool:
+    """Whether a table has a score for each item, rather than for each benchmark."""
     if options.layout is not None or roles.item is not None:
         return options.layout != "leaderboard"
     if options.score or roles.metric is not None:
         return False
-    if answer_columns(sheet) is not None:
+    if prediction_columns(sheet) is not None:
         return True
     sheet = sheet.rows(np.arange(0, len(sheet), max(1, len(sheet) // 100)))
     columns, cells = _value_columns(sheet, roles, options)
     headers = [sheet.headers[at] for at in columns]
-    if len(columns) < 2 or any(map(look_up, headers[:100])):
+    if len(columns) < 2 or any(map(known_benchmark, headers[:100])):
         return False
     sample = cells.value[sheet.codes[:, columns[:2000]]]
     binary = ((sample == 0) | (sample == 1) | np.isnan(sample)).all(axis=0)
@@ -114,24 +88,24 @@ def holds_items(sheet: Sheet, roles: Roles, options: Options) -> bool:
 
 
 def _is_series(headers: list[str]) -> bool:
-    """Whether headers are of the kind q1, q2, q3, or are all absent."""
-    stem, alike = Counter(re.sub(r"\d+", "1", header) for header in headers).most_common(1)[0]
+    """Whether headers are numbered alike, as q1, q2, q3 are, or are all absent."""
+    pattern, alike = Counter(re.sub(r"\d+", "1", header) for header in headers).most_common(1)[0]
     return alike >= 0.9 * len(headers) and (
-        alike >= 50 or not stem or bool(_NUMBERED.fullmatch(stem.lower()))
+        alike >= 50 or not pattern or bool(_NUMBERED.fullmatch(pattern.lower()))
     )
 
 
 def _scores(
-    sheet: Sheet, columns: list[int], cells: _Cells, names: tuple[str, ...], options: Options
+    sheet: Sheet, columns: list[int], cells: _CellScores, names: tuple[str, ...], options: Options
 ) -> NDArray[Any]:
-    """Rows x columns, from 0 to 1."""
+    """The scores in `columns` as a (rows, columns) array from 0 to 1, where higher is better."""
     value = cells.value / (options.scale.get(names) or 1.0)
     bad = cells.unreadable | (value < 0) | (value > 1)
     value = 1 - value if options.lower_is_better.get(names) else value
     with np.errstate(over="ignore"):
         single = value.astype(np.float32)
     if np.array_equal(single[~bad], value[~bad], equal_nan=True):
-        value = single  # right and wrong lose nothing in half the memory
+        value = single  # half the memory, and nothing is lost
     table = np.empty((len(sheet), len(columns)), dtype=value.dtype)
     for start, codes in _blocks(sheet, columns):
         if bad[codes].any():
@@ -145,7 +119,8 @@ def _scores(
     return table
 
 
-def read_item_table(sheet: Sheet, roles: Roles, stem: str, options: Options) -> list[Draft]:
+def read_item_table(sheet: Sheet, roles: ColumnRoles, options: Options) -> list[RawScores]:
+    """One RawScores for each benchmark and split in the table."""
     notes = list(roles.notes)
     for column in (sheet.find(["filter"]), roles.metric):
         if column is not None and len(parts := split_rows(sheet, column)) > 1:
@@ -154,33 +129,34 @@ def read_item_table(sheet: Sheet, roles: Roles, stem: str, options: Options) -> 
                 f"Items are logged once for each {header}, and '{kept}' is used; --where chooses another."
             )
             sheet = parts[0][1]
-    drafts = []
+    benchmarks = []
     for benchmark, part in split_rows(sheet, roles.benchmark, split_column(sheet)):
         named_by_file = roles.benchmark is None or not benchmark[0]
-        draft = Draft(
-            name=" ".join((stem if named_by_file else "", *benchmark)).strip() or "items",
+        raw = RawScores(
+            name=" ".join((sheet.name if named_by_file else "", *benchmark)).strip() or "items",
             label=sheet.label,
-            entrants=(),
+            models=(),
             values=np.empty(0),
             aliases=(" ".join(benchmark),) if benchmark and named_by_file else (),
             named_by_file=named_by_file,
             notes=tuple(notes),
         )
-        if roles.item is None and answer_columns(sheet) is None:
-            drafts.append(_wide(draft, part, roles, options))
+        if roles.item is None and prediction_columns(sheet) is None:
+            benchmarks.append(_read_wide(raw, part, roles, options))
         else:
-            drafts += _by_item(draft, part, roles, stem, options)
-    return drafts
+            benchmarks += _read_long(raw, part, roles, options)
+    return benchmarks
 
 
-def _no_scores(sheet: Sheet) -> NoResults:
-    return NoResults(
+def _no_scores(sheet: Sheet) -> NoScoresError:
+    return NoScoresError(
         f"{sheet.label}: no column holds the items' scores (it has {some(sheet.headers, 12)}). "
         "Name one with --score, or for predictions give --labels."
     )
 
 
-def _wide(draft: Draft, sheet: Sheet, roles: Roles, options: Options) -> Draft:
+def _read_wide(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: Options) -> RawScores:
+    """Read a table with no item column: rows are models and columns are items, or the other way round."""
     columns, cells = _value_columns(sheet, roles, options)
     if not columns:
         raise _no_scores(sheet)
@@ -188,26 +164,31 @@ def _wide(draft: Draft, sheet: Sheet, roles: Roles, options: Options) -> Draft:
     is_named = roles.model is not None and (options.model or sheet.find(words.MODEL) is not None)
     if not is_named and len(sheet) > len(columns) and not _is_series(headers):
         check_size(sheet.label, len(columns), len(sheet))
-        values = np.ascontiguousarray(_scores(sheet, columns, cells, draft.names, options).T)
+        values = np.ascontiguousarray(_scores(sheet, columns, cells, raw.names, options).T)
         ids = range(len(sheet)) if roles.model is None else item_ids(sheet.texts(roles.model))
-        draft = replace(draft, entrants=list(map(Entrant, headers)), items=ids, values=values, notes=())
-        return draft.note("Each column is read as a model, and each row as an item; --model says otherwise.")
+        raw = replace(raw, models=list(map(ModelInfo, headers)), items=ids, values=values, notes=())
+        return raw.note(
+            "Each column is read as a model, and each row as an item. If rows are models, give --model."
+        )
     check_size(sheet.label, len(sheet), len(columns))
-    entrants, warnings = read_entrants(sheet, roles, options)
+    models, warnings = read_models(sheet, roles, options)
     items = item_ids(headers) if len(set(headers)) == len(headers) else range(len(headers))
-    values = _scores(sheet, columns, cells, draft.names, options)
-    draft = replace(draft, entrants=entrants, items=items, values=values, warnings=tuple(warnings))
-    draft = _note_left_out(draft, sheet, roles, columns, "items")
-    return draft.note("Each column is read as an item; `--layout leaderboard` reads them as benchmarks.")
+    values = _scores(sheet, columns, cells, raw.names, options)
+    raw = replace(raw, models=models, items=items, values=values, warnings=tuple(warnings))
+    raw = _note_left_out(raw, sheet, roles, columns, "items")
+    return raw.note("Each column is read as an item; `--layout leaderboard` reads them as benchmarks.")
 
 
-def _note_left_out(draft: Draft, sheet: Sheet, roles: Roles, columns: list[int], kind: str) -> Draft:
+def _note_left_out(
+    raw: RawScores, sheet: Sheet, roles: ColumnRoles, columns: list[int], kind: str
+) -> RawScores:
     left_out = [sheet.headers[at] for at in sorted(set(roles.others(sheet)) - set(columns))]
     left_out = [header for header in left_out if header]
-    return draft.note(f"Columns not read as {kind}: {some(left_out)}.") if left_out else draft
+    return raw.note(f"Columns not read as {kind}: {some(left_out)}.") if left_out else raw
 
 
-def _items_by_order(sheet: Sheet, roles: Roles) -> tuple[list[str], NDArray[np.int32]]:
+def _items_by_order(sheet: Sheet, roles: ColumnRoles) -> tuple[list[str], NDArray[np.int32]]:
+    """Number each model's rows from 0. Returns the item ids, and each row's index into them."""
     models = np.zeros(len(sheet), np.int32) if roles.model is None else distinct_names(sheet, roles.model)[1]
     if len(sizes := set(np.bincount(models).tolist())) > 1:
         raise InputError(
@@ -226,78 +207,83 @@ def _are_models(sheet: Sheet, columns: list[int], named: list[int]) -> bool:
     return bool(columns) and len(named) < 1 + (len(columns) > 2)
 
 
-def _right_answers(sheet: Sheet, predicted: int, label: int, named: list[int]) -> NDArray[np.float32] | None:
-    """None where a column of scores says it better. Beside predicted classes, 'score' is a confidence."""
-    said, given = (
+def _correctness(sheet: Sheet, predicted: int, label: int, named: list[int]) -> NDArray[np.float32] | None:
+    """1 where the prediction equals the label. None if one of the score columns `named` should be used.
+
+    Beside predicted classes, a column 'score' is the model's confidence, so it does not count as one.
+    """
+    predictions, given = (
         np.array(list(map(class_name, cells)))[places]
         for cells, places in map(sheet.distinct, (predicted, label))
     )
     is_confidence = [words.key(sheet.headers[at]) for at in named] == ["score"]
-    if named and not (is_confidence and {*said.tolist()} <= {*given.tolist(), ""}):
+    if named and not (is_confidence and {*predictions.tolist()} <= {*given.tolist(), ""}):
         return None
-    return np.where((said == "") | (given == ""), np.nan, said == given).astype(np.float32)
+    return np.where((predictions == "") | (given == ""), np.nan, predictions == given).astype(np.float32)
 
 
-def _by_item(draft: Draft, sheet: Sheet, roles: Roles, stem: str, options: Options) -> list[Draft]:
-    """Each row is of one item. The model is in a column, or in the headers, or is the file."""
-    sheet = _keyed_rows(sheet, roles)
+def _read_long(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: Options) -> list[RawScores]:
+    """Read a table in which each row is about one item. A column, the headers or the file name the model."""
+    sheet = _rows_with_keys(sheet, roles)
     if roles.item is None:
         ids, item_of_row = _items_by_order(sheet, roles)
-        draft = draft.note("No column names the items, so they are matched by their order; --item names one.")
+        raw = raw.note("No column names the items, so they are matched by their order; --item names one.")
     else:
         ids, item_of_row = distinct_names(sheet, roles.item, same=plain_id)
     columns, cells = _value_columns(sheet, roles, options)
     named = [at for at in columns if words.SCORE & set(words.words(sheet.headers[at]))]
     named.sort(key=lambda at: "correct" not in words.words(sheet.headers[at]))
-    answers = answer_columns(sheet)
-    if roles.model is None and answers is None and _are_models(sheet, columns, named):
-        entrants = [Entrant(sheet.headers[at]) for at in columns]
-        check_size(sheet.label, len(entrants), len(ids))
-        scores = _scores(sheet, columns, cells, draft.names, options)
+    compared = prediction_columns(sheet)
+    if roles.model is None and compared is None and _are_models(sheet, columns, named):
+        models = [ModelInfo(sheet.headers[at]) for at in columns]
+        check_size(sheet.label, len(models), len(ids))
+        scores = _scores(sheet, columns, cells, raw.names, options)
         rows, items = np.tile(np.arange(len(columns)), len(sheet)), np.repeat(item_of_row, len(columns))
-        draft = replace(draft, entrants=entrants, items=item_ids(ids)).note("Each column is read as a model.")
-        draft = _note_left_out(draft, sheet, roles, columns, "models")
+        raw = replace(raw, models=models, items=item_ids(ids)).note("Each column is read as a model.")
+        raw = _note_left_out(raw, sheet, roles, columns, "models")
         if (label := sheet.find(words.LABEL)) is not None and len(sheet.distinct(label)[0]) == 2:
-            draft = draft.warn(
+            raw = raw.warn(
                 "1 is read as right and 0 as wrong. If they are predictions of "
                 f"'{sheet.headers[label]}', give this file as --labels too."
             )
-        return [_filled(draft, sheet, rows, items, scores.ravel())]
-    entrants, model_of_row = [Entrant(stem or "model")], np.zeros(len(sheet), dtype=np.int32)
+        return [_with_scores(raw, sheet, rows, items, scores.ravel())]
+    models, model_of_row = [ModelInfo(sheet.name or "model")], np.zeros(len(sheet), dtype=np.int32)
     if roles.model is not None:
         names, model_of_row = distinct_names(sheet, roles.model)
         check_size(sheet.label, len(names), len(ids))
         row_of_model = np.empty(len(names), dtype=np.intp)
         row_of_model[model_of_row] = np.arange(len(sheet))
-        entrants, warnings = read_entrants(sheet.rows(row_of_model), replace(roles, size=None), options)
-        draft = replace(draft, warnings=tuple(warnings))
-    draft = replace(draft, entrants=entrants, items=item_ids(ids))
-    if answers and not options.score and (right := _right_answers(sheet, *answers, named)) is not None:
-        predicted, truth = (sheet.headers[at] for at in answers)
-        draft = draft.note(f"An item is right where '{predicted}' equals '{truth}'.")
-        return [_filled(draft, sheet, model_of_row, item_of_row, right)]
+        models, warnings = read_models(sheet.rows(row_of_model), replace(roles, size=None), options)
+        raw = replace(raw, warnings=tuple(warnings))
+    raw = replace(raw, models=models, items=item_ids(ids))
+    if compared and not options.score and (right := _correctness(sheet, *compared, named)) is not None:
+        predicted, truth = (sheet.headers[at] for at in compared)
+        raw = raw.note(f"An item is right where '{predicted}' equals '{truth}'.")
+        return [_with_scores(raw, sheet, model_of_row, item_of_row, right)]
     if not options.score:
         columns = named or columns
         if not columns:
             raise _no_scores(sheet)
         if len(columns) > 1:
             first, *rest = (sheet.headers[at] for at in columns)
-            draft = draft.warn(f"Scores are from the column '{first}', not {some(rest)}; --score chooses.")
+            raw = raw.warn(
+                f"Scores are from the column '{first}', not {some(rest)}; --score chooses another."
+            )
         columns = columns[:1]
-    drafts = []
+    benchmarks = []
     for column in columns:
         header = sheet.headers[column]
-        each = replace(draft, name=f"{draft.name} {header}" if len(columns) > 1 else draft.name)
-        each = replace(each, aliases=(draft.name, header, " ".join((*draft.aliases, header))))
+        each = replace(raw, name=f"{raw.name} {header}" if len(columns) > 1 else raw.name)
+        each = replace(each, aliases=(raw.name, header, " ".join((*raw.aliases, header))))
         scores = _scores(sheet, [column], cells, each.names, options)[:, 0]
         if words.is_lower_better(header) and options.lower_is_better.get(each.names) is None:
             scores, each = 1 - scores, each.note(f"'{header}' is read as an error: 1 is wrong.")
-        drafts.append(_filled(each, sheet, model_of_row, item_of_row, scores))
-    return drafts
+        benchmarks.append(_with_scores(each, sheet, model_of_row, item_of_row, scores))
+    return benchmarks
 
 
-def _keyed_rows(sheet: Sheet, roles: Roles) -> Sheet:
-    """Without titles and footnotes. A full row that lacks its model or item is an error."""
+def _rows_with_keys(sheet: Sheet, roles: ColumnRoles) -> Sheet:
+    """Drop titles and footnotes, which have no model or item. A row of data without one is an error."""
     for column in (roles.model, roles.item):
         if column is None:
             continue
@@ -312,15 +298,16 @@ def _keyed_rows(sheet: Sheet, roles: Roles) -> Sheet:
     return sheet
 
 
-def _filled(
-    draft: Draft, sheet: Sheet, rows: NDArray[Any], items: NDArray[Any], scores: NDArray[Any]
-) -> Draft:
-    assert draft.items is not None
-    values, repeats = average_repeats(rows, items, scores, (len(draft.entrants), len(draft.items)))
-    draft = replace(draft, values=values)
+def _with_scores(
+    raw: RawScores, sheet: Sheet, rows: NDArray[Any], items: NDArray[Any], scores: NDArray[Any]
+) -> RawScores:
+    """`raw` with `scores[i]` as the score of model `rows[i]` on item `items[i]`."""
+    assert raw.items is not None
+    values, repeats = average_repeats(rows, items, scores, (len(raw.models), len(raw.items)))
+    raw = replace(raw, values=values)
     if repeats == 1:
-        return draft
+        return raw
     text = f"A model has up to {counted(repeats, 'row')} for one item. They are averaged into one."
     if sheet.find(words.REPEAT) is not None:
-        return draft.note(text)
-    return draft.warn(f"{text} If they are different items, give --item or --benchmark.")
+        return raw.note(text)
+    return raw.warn(f"{text} If they are different items, give --item or --benchmark.")

@@ -1,4 +1,4 @@
-"""Which column of a table is which."""
+"""Find the role of each column of a table (model, benchmark, item, date...), and read such columns."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,19 @@ import numpy as np
 
 from toprung.errors import InputError
 from toprung.files import words
+from toprung.files.cells import TRUTH, ParsedNumbers, is_missing, parse_count, parse_numbers
+from toprung.files.dates import DateError, parse_dates
 from toprung.phrases import some
-from toprung.scores.draft import Entrant
-from toprung.scores.formats.cells import TRUTH, Numbers, is_missing, parse_count, parse_numbers
-from toprung.scores.formats.dates import DateError, parse_dates
-from toprung.scores.formats.sheet import Sheet
-from toprung.scores.known import look_up
+from toprung.scores.known import known_benchmark
 from toprung.scores.options import Options
+from toprung.scores.raw import ModelInfo
+from toprung.scores.tables.sheet import Sheet
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
+    """The index of the column with each role, or None, and notes on the roles that were inferred."""
+
     model: int | None
     benchmark: int | None
     item: int | None
@@ -29,11 +31,13 @@ class Roles:
     notes: tuple[str, ...]
 
     def others(self, sheet: Sheet) -> list[int]:
+        """The columns without a role, which may hold scores."""
         taken = {value for value in vars(self).values() if isinstance(value, int)}
         return [column for column in range(len(sheet.headers)) if column not in taken]
 
 
-def find_roles(sheet: Sheet, options: Options) -> Roles:
+def find_roles(sheet: Sheet, options: Options) -> ColumnRoles:
+    """Take each role from its flag, or else from the headers, or else from the cells."""
     flags = ("model", "benchmark", "item", "date")
     given = {f: sheet.column(name, f"--{f}") for f in flags if (name := getattr(options, f)) is not None}
     family = None
@@ -49,9 +53,9 @@ def find_roles(sheet: Sheet, options: Options) -> Roles:
         item = find("item", words.ITEM)
         item = find("item", words.MAYBE_ITEM) if item is None else item
     notes = []
-    if model is None and (model := _guess_model(sheet, taken, benchmark, item)) is not None:
+    if model is None and (model := _infer_model_column(sheet, taken, benchmark, item)) is not None:
         cells = sheet.distinct(model)[0][:50]
-        if benchmark is None and sum(look_up(cell) is not None for cell in cells) >= len(cells) / 2:
+        if benchmark is None and sum(known_benchmark(cell) is not None for cell in cells) >= len(cells) / 2:
             model, benchmark = None, model
         else:
             header = f"'{sheet.headers[model]}'" if sheet.headers[model] else f"number {model + 1}"
@@ -72,33 +76,39 @@ def find_roles(sheet: Sheet, options: Options) -> Roles:
     if size is None and item is None and any(map(words.is_count, sheet.headers[:200])):
         total = find("", ("total",))  # as in 'correct, total'
         size = total if total is not None and all(map(parse_count, sheet.distinct(total)[0])) else None
-    return Roles(model, benchmark, item, date, family, size, chance, metric, scale, tuple(notes))
+    return ColumnRoles(model, benchmark, item, date, family, size, chance, metric, scale, tuple(notes))
 
 
 def is_pattern(family: str, headers: tuple[str, ...] = ()) -> bool:
-    """--family takes a column, or a regular expression whose group is the family in a model's name."""
+    """Whether --family is a regular expression for models' names, rather than a column."""
     return "(" in family and family not in headers
 
 
-def answer_columns(sheet: Sheet) -> tuple[int, int] | None:
+def prediction_columns(sheet: Sheet) -> tuple[int, int] | None:
     """The columns of predictions and of labels, where there are both."""
     predicted, label = sheet.find(words.PREDICTION), sheet.find(words.LABEL)
     return None if predicted is None or label is None else (predicted, label)
 
 
-def _guess_model(sheet: Sheet, taken: list[int], benchmark: int | None, item: int | None) -> int | None:
-    """The first column of names. Where benchmarks or items do not repeat, the models are the headers."""
+def _infer_model_column(
+    sheet: Sheet, taken: list[int], benchmark: int | None, item: int | None
+) -> int | None:
+    """The first column of names. None where no benchmark or item repeats: the headers are the models."""
     keys = [at for at in (benchmark, item) if at is not None]
     is_keyed = any(words.key(sheet.headers[at]) not in words.MAYBE_ITEM for at in keys)
     if is_keyed and not _repeats(sheet, keys[-1]):
         return None
     free = [at for at in range(min(50, len(sheet.headers))) if at not in (*taken, *keys)]
     free.sort(key=lambda at: "model" not in words.words(sheet.headers[at]))
-    has_answers = answer_columns(sheet) is not None
-    if has_answers or (is_keyed and item is not None):
+    has_predictions = prediction_columns(sheet) is not None
+    if has_predictions or (is_keyed and item is not None):
         free = [at for at in free if _repeats(sheet, at)]
     found = next((at for at in free if _is_names(sheet, at)), None)
-    if found is None and item is not None and not (is_keyed or has_answers or _has_item_scores(sheet, free)):
+    if (
+        found is None
+        and item is not None
+        and not (is_keyed or has_predictions or _has_item_scores(sheet, free))
+    ):
         return item  # a leaderboard whose models go by 'id'
     return found
 
@@ -140,17 +150,16 @@ def _date_column(sheet: Sheet, taken: list[int | None], notes: list[str]) -> int
     return best
 
 
-def read_numbers(sheet: Sheet, column: int, *, truth: bool = False) -> Numbers:
+def read_numbers(sheet: Sheet, column: int) -> ParsedNumbers:
+    """A column's numbers, one for each row. In a rating, 1,234 is over a thousand."""
     cells, places = sheet.distinct(column)
     is_rating = bool(words.RATING & set(words.words(sheet.headers[column])))
     hint = True if sheet.decimal_comma else (False if is_rating else None)
-    parsed = parse_numbers(cells, decimal_comma=hint, truth=truth)
-    return Numbers(
-        parsed.values[places], parsed.in_percent[places], parsed.unreadable[places], parsed.ambiguous
-    )
+    return parse_numbers(cells, decimal_comma=hint).take(places)
 
 
-def check_readable(sheet: Sheet, column: int, numbers: Numbers) -> None:
+def check_readable(sheet: Sheet, column: int, numbers: ParsedNumbers) -> None:
+    """Refuse a column of scores that has other text in it, or an ambiguous comma."""
     if numbers.unreadable.any():
         row = int(numbers.unreadable.argmax())
         raise InputError(
@@ -164,8 +173,8 @@ def check_readable(sheet: Sheet, column: int, numbers: Numbers) -> None:
         )
 
 
-def read_entrants(sheet: Sheet, roles: Roles, options: Options) -> tuple[list[Entrant], list[str]]:
-    """Who each row is, and any warnings."""
+def read_models(sheet: Sheet, roles: ColumnRoles, options: Options) -> tuple[list[ModelInfo], list[str]]:
+    """Each row's model, with its date, family and test size, and any warnings."""
     blank, warnings = [None] * len(sheet), []
     names = [""] * len(sheet) if roles.model is None else sheet.texts(roles.model)
     names = [name or f"row {number}" for name, number in zip(names, sheet.row_numbers.tolist(), strict=True)]
@@ -190,9 +199,10 @@ def read_entrants(sheet: Sheet, roles: Roles, options: Options) -> tuple[list[En
             ]
             if marked:
                 warnings.append(
-                    f"Marked '{header}', yet kept: {some(marked)}. Add --where '{header}!=true' to drop."
+                    f"Models marked '{header}' are included: {some(marked)}. "
+                    f"--where '{header}!=true' leaves them out."
                 )
-    return list(map(Entrant, names, dates, families, sizes)), warnings
+    return list(map(ModelInfo, names, dates, families, sizes)), warnings
 
 
 def _sizes(sheet: Sheet, column: int) -> list[int | None]:

@@ -1,4 +1,4 @@
-"""Numbers and names as people type them."""
+"""The numbers and names in a table's cells, as people type them."""
 
 import html
 import math
@@ -14,22 +14,9 @@ _MISSING = frozenset(
     {"", "-", "--", "---", "\u2013", "\u2014", "\u2212", "?", ".", "/", "n/a", "n.a.", "na", "nan", "null"}
     | {"none", "<na>", "nat", "#n/a", "#div/0!", "#value!", "tbd", "oom", "missing", "pending", "\\n"}
 )
-_RIGHT = ("true", "yes", "y", "t", "correct", "right", "pass", "passed", "wahr", "vrai", "\u2713", "\u2705")
-_WRONG = (
-    "false",
-    "no",
-    "n",
-    "f",
-    "incorrect",
-    "wrong",
-    "fail",
-    "failed",
-    "falsch",
-    "faux",
-    "\u2717",
-    "\u274c",
-)
-TRUTH = dict.fromkeys(_RIGHT, 1.0) | dict.fromkeys(_WRONG, 0.0)
+_RIGHT = "true yes y t correct right pass passed wahr vrai \u2713 \u2705"
+_WRONG = "false no n f incorrect wrong fail failed falsch faux \u2717 \u274c"
+TRUTH = dict.fromkeys(_RIGHT.split(), 1.0) | dict.fromkeys(_WRONG.split(), 0.0)
 
 INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\0\u200b\ufeff]")  # colour codes, padding and zero-width marks
 _LINK = re.compile(r"\[([^\[\]]{1,300})\]\([^()\s]*\)")
@@ -38,6 +25,7 @@ _EMPHASIS = re.compile(r"(\*\*|`)(.+)\1")
 _DECORATION = re.compile(
     r"<sup>[^<]*</sup>|</?[a-z]+>|\\(?:textbf|mathbf|underline)|[*`${}\u2020\u2021]|^_+|_+$"
 )
+# A number and its percent sign, then maybe an error bar or a remark in brackets.
 _NUMBER = re.compile(
     r"['~\u2248]?\s*([+-]?(?:\d{1,3}(?:[ ']\d{3})+[.,]?\d*|\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?)\s*(\\?%)?"
     r"\s*(?:(?:\u00b1|\+/?-|\\pm)\s*[\d.,]+\s*(\\?%)?|\([^()]*\)|\[[^\[\]]*\])?"
@@ -65,7 +53,7 @@ def plain_id(cell: str) -> str:
 
 
 def class_name(cell: str) -> str:
-    """A predicted or true class, such that 1, 1.0 and True are one."""
+    """A predicted or true class, written so that 1, 1.0 and True are equal."""
     text = plain_id(cell)
     return {"true": "1", "false": "0"}.get(text.lower(), text)
 
@@ -90,15 +78,26 @@ def is_number(cell: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Numbers:
+class ParsedNumbers:
+    """One column's numbers. Each array has an entry for each cell."""
+
     values: NDArray[np.float64]  # NaN where missing or unreadable
-    in_percent: NDArray[np.bool_]
-    unreadable: NDArray[np.bool_]
-    ambiguous: str | None  # a cell such as 1,234 where nothing tells what its comma is
+    in_percent: NDArray[np.bool_]  # written with a percent sign
+    unreadable: NDArray[np.bool_]  # neither a number nor missing
+    ambiguous: str | None  # a cell such as 1,234 whose comma could mark decimals or thousands
+
+    def take(self, rows: NDArray[np.integer]) -> "ParsedNumbers":
+        return ParsedNumbers(self.values[rows], self.in_percent[rows], self.unreadable[rows], self.ambiguous)
 
 
-def parse_numbers(cells: Sequence[str], *, decimal_comma: bool | None = None, truth: bool = False) -> Numbers:
-    """Read one column's cells. `decimal_comma` settles only what the cells themselves leave open."""
+def parse_numbers(
+    cells: Sequence[str], *, decimal_comma: bool | None = None, truth: bool = False
+) -> ParsedNumbers:
+    """Parse one column's cells.
+
+    `decimal_comma` says what 1,234 means, and is used only if no other cell shows it. With `truth`, words
+    such as true and wrong are read as 1 and 0.
+    """
     values = np.full(len(cells), np.nan)
     in_percent, unreadable = np.zeros(len(cells), dtype=bool), np.zeros(len(cells), dtype=bool)
     written: dict[int, str] = {}
@@ -112,21 +111,21 @@ def parse_numbers(cells: Sequence[str], *, decimal_comma: bool | None = None, tr
                 written[at], in_percent[at] = found
             else:
                 unreadable[at] = not is_missing(cell)
-    open_cells = [text for text in written.values() if _GROUPED.fullmatch(text)]
+    undecided = [text for text in written.values() if _GROUPED.fullmatch(text)]
     ambiguous = None
     if in_percent.any() or any(map(_has_decimal_comma, written.values())):
         decimal_comma = True
-    elif open_cells and any("." in cell for cell in cells):
+    elif undecided and any("." in cell for cell in cells):
         decimal_comma = False
-    elif open_cells and decimal_comma is None:
-        ambiguous = open_cells[0]
+    elif undecided and decimal_comma is None:
+        ambiguous = undecided[0]
     for at, text in written.items():
         comma = bool(decimal_comma) if _GROUPED.fullmatch(text) else _has_decimal_comma(text)
         values[at] = _value(text, comma=comma)
         unreadable[at] = math.isnan(values[at])
     unreadable |= np.isinf(values)
     values[unreadable] = np.nan
-    return Numbers(values, in_percent, unreadable, ambiguous)
+    return ParsedNumbers(values, in_percent, unreadable, ambiguous)
 
 
 def _has_decimal_comma(text: str) -> bool:
@@ -141,7 +140,7 @@ def _value(text: str, *, comma: bool) -> float:
 
 
 def parse_count(cell: str) -> int | None:
-    """A positive whole number, whichever mark groups its thousands."""
+    """A positive whole number, with any thousands separator. None for anything else."""
     text = re.sub(r"(?<=\d)[,.'_\s](?=\d{3}(\D|$))", "", cell.strip()) if cell[:1] != "0" else cell
     try:
         value = float(text.replace(",", "."))
@@ -150,8 +149,8 @@ def parse_count(cell: str) -> int | None:
     return int(value) if 1 <= value <= 1e12 and value.is_integer() else None
 
 
-def spell(value: object) -> str:
-    """A typed value as the text of a cell."""
+def cell_text(value: object) -> str:
+    """A value from JSON, a workbook or a DataFrame, as a CSV file would hold it."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:

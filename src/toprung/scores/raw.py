@@ -1,0 +1,126 @@
+"""What every reader of results produces: one benchmark's scores from one file, gaps and all."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toprung.errors import InputError
+from toprung.files.archives import too_large
+from toprung.scores.model import ItemId
+from toprung.scores.tables.sheet import MOST_CELLS
+
+MOST_MODELS = 100_000
+MOST_MODELS_WITH_ITEMS = 5_000  # every pair is tested
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a file says about one model, besides its scores."""
+
+    name: str
+    date: np.datetime64 | None = None
+    family: str | None = None
+    n: int | None = None  # how many items it was scored on
+    run: str | None = None  # per-item results with the same name and run are joined into one model
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RawScores:
+    """One benchmark's scores, before files are joined and missing scores are dealt with.
+
+    Fields without a comment mean what they do in Leaderboard and Responses.
+    """
+
+    name: str
+    label: str  # how messages name the file
+    models: Sequence[ModelInfo]
+    values: NDArray[Any]  # (models,), or (models, items) if there are `items`; NaN where missing
+    items: Sequence[ItemId] | None = None
+    aliases: tuple[str, ...] = ()  # other names that a flag such as --n NAME=... may use
+    named_by_file: bool = False  # nothing inside the file names the benchmark
+    metric: str | None = None  # where the reader chose among several
+    perfect: float | None = 1.0  # the perfect score in the file's units; None if there is none
+    lower_is_better: bool = False
+    chance: float | None = None
+    predictions: NDArray[Any] | None = None
+    labels: NDArray[Any] | None = None
+    classes: tuple[ItemId, ...] | None = None
+    runs: tuple[NDArray[Any], ...] | None = None
+    balanced: bool = False
+    missing: int = 0
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases)
+
+    def keep_models(self, rows: Sequence[int] | NDArray[np.intp]) -> "RawScores":
+        rows = list(rows)
+        return replace(
+            self,
+            models=[self.models[row] for row in rows],
+            values=self.values[rows],
+            predictions=None if self.predictions is None else self.predictions[rows],
+            runs=None if self.runs is None else tuple(self.runs[row] for row in rows),
+        )
+
+    def note(self, text: str) -> "RawScores":
+        return replace(self, notes=(*self.notes, text))
+
+    def warn(self, text: str) -> "RawScores":
+        return replace(self, warnings=(*self.warnings, text))
+
+
+class NoScoresError(InputError):
+    """A file or sheet holds no scores. If others do, it is skipped with a warning."""
+
+
+def check_size(label: str, models: int, items: int | None = None) -> None:
+    most = MOST_MODELS if items is None else MOST_MODELS_WITH_ITEMS
+    if models > most:
+        kind = "on a leaderboard" if items is None else "with per-item results (models are the rows)"
+        raise too_large(label, f"the number of models, {models:,},", f"{most:,} {kind}")
+    if items is not None and models * items > MOST_CELLS:
+        raise too_large(label, f"a table of {models:,} models x {items:,} items", f"{MOST_CELLS:,} scores")
+
+
+def item_ids(texts: Sequence[str]) -> list[ItemId]:
+    """The ids as integers if they are all distinct whole numbers, and otherwise as they are."""
+    if all(re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", text) for text in texts):
+        numbers: list[ItemId] = [int(text.removesuffix(".0")) for text in texts]
+        if len(set(numbers)) == len(numbers):
+            return numbers
+    return list(texts)
+
+
+def average_repeats(
+    rows: NDArray[Any], columns: NDArray[Any], scores: NDArray[Any], shape: tuple[int, int]
+) -> tuple[NDArray[Any], int]:
+    """Put `scores[i]` at (`rows[i]`, `columns[i]`) of a (models, items) table, averaging repeats.
+
+    Returns the table, with NaN where there is no score, and the most repeats of any cell.
+    """
+    present = ~np.isnan(scores)
+    if not present.all():
+        rows, columns, scores = rows[present], columns[present], scores[present]
+    table = np.full(shape, np.nan, dtype=scores.dtype)
+    table[rows, columns] = scores
+    if table.size - np.isnan(table).sum() == len(scores):
+        return table, 1
+    places = rows.astype(np.intp) * shape[1] + columns
+    counts = np.bincount(places, minlength=table.size)
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(places, weights=scores, minlength=table.size) / counts
+    return means.reshape(shape), int(counts.max())
+
+
+def one_model_items(ids: Sequence[ItemId], scores: NDArray[Any]) -> tuple[list[ItemId], NDArray[Any], int]:
+    """For one model's log: its distinct items, their mean scores as (1, items), and the most repeats."""
+    column_of: dict[ItemId, int] = {}
+    columns = np.array([column_of.setdefault(item, len(column_of)) for item in ids])
+    return list(column_of), *average_repeats(np.zeros_like(columns), columns, scores, (1, len(column_of)))

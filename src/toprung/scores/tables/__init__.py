@@ -1,0 +1,1 @@
+"""Tables of results: which column is which, and the scores in them."""
