@@ -1,8 +1,12 @@
 import json
+import zipfile
 
+import numpy as np
 import pytest
 
 from toprung import InputError, saturation
+from toprung.scores import readers
+from toprung.scores.raw import ModelRow, RawScores
 
 STAMP = "2025-01-02T03-04-05.678"
 
@@ -120,3 +124,23 @@ def test_an_inspect_log_without_samples(write):
 def test_an_inspect_grade_that_is_no_score(write):
     with pytest.raises(InputError, match="sample s1: 'great' is not a score"):
         saturation(write(inspect_log("a", ["C", "great"]), "log.json"))
+
+
+def test_an_eval_archive_says_how_to_convert_it(tmp_path):
+    with zipfile.ZipFile(tmp_path / "run.eval", "w") as archive:
+        archive.writestr("header.json", "{}")
+    with pytest.raises(InputError, match="inspect log convert"):
+        saturation(tmp_path)
+
+
+def test_a_new_format_is_one_line_in_the_table_of_readers(write, tmp_path, monkeypatch):
+    def read(file, options):
+        values = np.array([float(file.head.split()[1])])
+        return [RawScores(name="quiz", label=file.label, models=[ModelRow(file.stem, n=50)], values=values)]
+
+    reader = readers.ScoreReader(".mine", lambda file: file.head.startswith("MINE "), read)
+    monkeypatch.setattr(readers, "READERS", (reader, *readers.READERS))
+    for model, score in (("a", 0.9), ("b", 0.8), ("c", 0.7)):
+        write(f"MINE {score}", f"{model}.mine")
+    (quiz,) = saturation(tmp_path, where="model!=c").benchmarks
+    assert (quiz.name, quiz.items, scores(quiz)) == ("quiz", 50, {"a": 0.9, "b": 0.8})

@@ -1,5 +1,7 @@
 import io
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -183,3 +185,9 @@ def test_a_study_keeps_its_seeds_through_filters_and_names(tmp_path, monkeypatch
     (found,) = saturation(tmp_path, where="model!=b", chance={"digits": "10%"}).benchmarks
     assert (found.models, found.chance) == (2, 0.1)
     assert found.frontier.p == over_seeds_and_items(runs[0].astype(float) - runs[2]).p
+
+
+def test_a_study_whose_store_is_gone_names_the_store(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "format-1" / "plan.json", tmp_path)
+    with pytest.raises(InputError, match="stages, which does not exist"):
+        saturation(tmp_path)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from toprung import InputError, saturation
 from toprung.files import archives
-from toprung.files.dates import parse_dates
+from toprung.files.dates import DateError, parse_dates
 from toprung.scores.tables import sheet
 
 CLEAN = "model,accuracy\nAlpha net,98.8\nBéta,91.25\nc,70\n"
@@ -212,10 +212,31 @@ def test_where(write, where, kept):
     [
         *("2021-03-25", "2021/3/25", "2021-03-25T10:00:00Z", "25.03.2021", "25/03/21", "3/25/2021 9:30 PM"),
         *("March 25th, 2021", "25-Mar-21", "20210325", "44280", "1616630400"),
+        *(
+            "2021. 3. 25.",
+            "2021年3月25日",
+            "Thu, 25 Mar 2021",
+            "25 mars 2021",
+            "25th of March 2021",
+            "25MAR21",
+        ),
     ],
 )
 def test_date_spellings(text):
     assert parse_dates([text, ""]) == [date(2021, 3, 25), None]
+
+
+@pytest.mark.parametrize("text", ["2021-03", "03/2021", "2021.3", "March 2021", "2021 Mar", "Mar-21"])
+def test_a_month_stands_for_its_middle(text):
+    assert parse_dates([text]) == [date(2021, 3, 15)]
+
+
+@pytest.mark.parametrize(
+    "texts", [["Monday"], ["March"], ["1.1.1"], ["2021-Q1"], ["01 02 2024"], ["13/01/2021", "01/14/2021"]]
+)
+def test_no_date_is_made_up(texts):
+    with pytest.raises(DateError, match="is not a date"):
+        parse_dates(texts)
 
 
 def test_ambiguous_dates_are_never_guessed(write):
@@ -253,6 +274,10 @@ def zipped(name, data):
         (bytes(range(256)), {}, "not text"),
         (b"PAR1 cut short", {}, "not a valid Parquet"),
         (zipped("xl/workbook.xml", "<"), {}, "not a valid xlsx"),
+        (zipped("board.csv", CLEAN), {}, "a zip archive, but not an xlsx workbook"),
+        (b"\xd0\xcf\x11\xe0" + bytes(64), {}, "Save it as .xlsx"),
+        ("Text.\n\n| model | acc |\n|--|--|\n| a | 90 |\n| b | 9o |\n", {}, "row 6, column 'acc'"),
+        ([{"model": "a", "acc": 90}, {"model": "b", "acc": "9o"}], {}, "row 2, column 'acc'"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "gzip data is damaged"),
         ("version https://git-lfs.github.com/spec/v1\n", {}, "git lfs pull"),
         (CLEAN, {"score": "acuracy"}, "Did you mean 'accuracy'"),

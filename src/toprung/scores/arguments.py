@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from toprung.errors import InputError
 from toprung.files.cells import parse_count, parse_numbers
-from toprung.scores.options import EVERY, Condition, Layout, Options, PerBenchmark, parse_level
+from toprung.scores.options import EVERY, Condition, Layout, PerBenchmark, ReadOptions, parse_level
 from toprung.scores.read import Input
 
 if TYPE_CHECKING:
@@ -44,11 +44,11 @@ def options_of(
     ceiling: float | str | Mapping[str, float | str] | None = None,
     scale: float | str | Mapping[str, float | str] | None = None,
     lower_is_better: bool | Mapping[str, bool] | None = None,
-) -> Options:
+) -> ReadOptions:
     """Parse the keywords of `saturation`, which documents them."""
     if layout not in (None, "leaderboard", "items"):
         raise InputError(f"--layout is '{layout}'. Choose from: leaderboard, items.")
-    return Options(
+    return ReadOptions(
         score=(score,) if isinstance(score, str) else tuple(score),
         model=model,
         benchmark=benchmark,

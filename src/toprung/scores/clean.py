@@ -13,7 +13,7 @@ from toprung.phrases import counted, some
 from toprung.render.numbers import short_percent
 from toprung.scores.known import known_benchmark
 from toprung.scores.model import Leaderboard, Responses, Scores
-from toprung.scores.options import Options
+from toprung.scores.options import ReadOptions
 from toprung.scores.raw import NoScoresError, RawScores, check_size
 from toprung.scores.tables.columns import is_pattern
 
@@ -21,7 +21,7 @@ from toprung.scores.tables.columns import is_pattern
 _TO_LEAD_ON_ITEMS, _TO_LEAD_ON_TOTALS = 0.75, 0.9
 
 
-def clean(raw: RawScores, options: Options) -> Scores:
+def clean(raw: RawScores, options: ReadOptions) -> Scores:
     """Responses if `raw` has items, or else a Leaderboard. What is dropped or assumed goes in its notes."""
     raw = _rename_repeats(_drop_unscored(raw))
     raw = _keep_shared_items(raw) if raw.items is not None else _drop_partial_totals(raw, options)
@@ -115,7 +115,7 @@ def _keep_shared_items(raw: RawScores) -> RawScores:
     counts, keep = present.sum(axis=1), np.ones(len(present), dtype=bool)
     if (counts >= counts.max() / 2).sum() >= 2 and not (keep := counts >= counts.max() / 2).all():
         raw = raw.warn(
-            f"Left out because they were scored on fewer than half the items: {some(_names(raw, ~keep))}."
+            f"Left out for having scores on fewer than half the items: {some(_names(raw, ~keep))}."
         )
     partial, totals = counts < _TO_LEAD_ON_ITEMS * counts.max(), np.nansum(raw.values, axis=1)
     while True:
@@ -157,7 +157,7 @@ def _keep_shared_items(raw: RawScores) -> RawScores:
     )
 
 
-def _drop_partial_totals(raw: RawScores, options: Options) -> RawScores:
+def _drop_partial_totals(raw: RawScores, options: ReadOptions) -> RawScores:
     """Drop models scored on far fewer items than the rest: a total cannot be cut down to shared items."""
     sizes = np.array([model.n or np.nan for model in raw.models])
     if np.isnan(sizes).all() or options.n.get(raw.names) is not None:
@@ -168,7 +168,7 @@ def _drop_partial_totals(raw: RawScores, options: Options) -> RawScores:
     if not drop.any():
         return raw
     warning = (
-        f"Left out because they were scored on only part of the {most:,.0f} items: {some(_names(raw, drop))}."
+        f"Left out for having been scored on only part of the {most:,.0f} items: {some(_names(raw, drop))}."
     )
     return raw.keep_models(np.flatnonzero(~drop)).warn(f"{warning} Give --n to rank them anyway.")
 
@@ -201,7 +201,7 @@ def _best_of_families(raw: RawScores, families: tuple[str | None, ...]) -> RawSc
     return raw.keep_models(sorted(best.values())).note(note)
 
 
-def _chance_and_size(raw: RawScores, options: Options) -> tuple[RawScores, int | None]:
+def _chance_and_size(raw: RawScores, options: ReadOptions) -> tuple[RawScores, int | None]:
     """Take each from its flag, or else from the input, or else from the table of well-known benchmarks."""
     chance, n, assumed = raw.chance, options.n.get(raw.names), []
     if (given := options.chance.get(raw.names)) is not None:

@@ -10,44 +10,44 @@ from toprung.errors import InputError
 from toprung.files.words import benchmark_key
 from toprung.phrases import some
 from toprung.scores.model import ItemId
-from toprung.scores.raw import ModelInfo, RawScores, check_size
+from toprung.scores.raw import ModelRow, RawScores, check_size
 
 
-def merge(benchmarks: list[RawScores]) -> list[RawScores]:
+def merge(parts: list[RawScores]) -> list[RawScores]:
     """One RawScores for each benchmark name."""
     groups: dict[str, list[RawScores]] = {}
-    for raw in _name_benchmarks(_name_models_by_folder(benchmarks)):
+    for raw in _name_benchmarks(_name_models_by_folder(parts)):
         groups.setdefault(benchmark_key(raw.name), []).append(raw)
     return [_join(group) for group in groups.values()]
 
 
-def _name_models_by_folder(benchmarks: list[RawScores]) -> list[RawScores]:
+def _name_models_by_folder(parts: list[RawScores]) -> list[RawScores]:
     """Where models are named after files of one name (a/results.csv, b/results.csv), add the folder."""
-    paths = {raw: Path(raw.label) for raw in benchmarks if len(raw.models) == 1}
+    paths = {raw: Path(raw.label) for raw in parts if len(raw.models) == 1}
     paths = {raw: path for raw, path in paths.items() if path.stem == raw.models[0].name}
     stems = Counter(path.stem for path in set(paths.values()))
     return [
         replace(raw, models=[replace(raw.models[0], name=f"{path.parent.name}/{path.stem}")])
         if (path := paths.get(raw)) and stems[path.stem] > 1
         else raw
-        for raw in benchmarks
+        for raw in parts
     ]
 
 
-def _name_benchmarks(benchmarks: list[RawScores]) -> list[RawScores]:
+def _name_benchmarks(parts: list[RawScores]) -> list[RawScores]:
     """Give the same name to what belongs together, and different names to the rest.
 
     A file that names no benchmark is a benchmark of its own. But if several such files hold one model each,
     they are one benchmark, named after their folder.
     """
-    one_model = [raw for raw in benchmarks if raw.named_by_file and len(raw.models) == 1]
+    one_model = [raw for raw in parts if raw.named_by_file and len(raw.models) == 1]
     folders = {Path(raw.label).resolve().parent.name for raw in one_model}
     shared = (folders.pop() if len(folders) == 1 else "") or "results"
     together = len({raw.label for raw in one_model}) > 1
     per_file = Counter(raw.label for raw in one_model)
-    repeats = Counter(benchmark_key(raw.name) for raw in benchmarks)
+    repeats = Counter(benchmark_key(raw.name) for raw in parts)
     named, seen = [], Counter[str]()
-    for raw in benchmarks:
+    for raw in parts:
         name = raw.name
         if together and raw in one_model:
             name = f"{shared} {raw.aliases[-1]}" if per_file[raw.label] > 1 and raw.aliases else shared
@@ -67,14 +67,14 @@ def _count_in_file(seen: Counter[str], raw: RawScores) -> int:
     return seen[key]
 
 
-def _join(benchmarks: list[RawScores]) -> RawScores:
+def _join(parts: list[RawScores]) -> RawScores:
     """Join one benchmark's files. Per-item scores are used if every model has all of them, or else totals."""
-    if len(benchmarks) == 1:
-        return benchmarks[0]
-    with_items = [raw for raw in benchmarks if raw.items is not None]
-    totals = [raw for raw in benchmarks if raw.items is None]
+    if len(parts) == 1:
+        return parts[0]
+    with_items = [raw for raw in parts if raw.items is not None]
+    totals = [raw for raw in parts if raw.items is None]
     if not (with_items and totals):
-        return _stack(benchmarks)
+        return _stack(parts)
     items, leaderboard = _stack(with_items), _stack(totals)
     scored = (~np.isnan(items.values)).sum(axis=1).tolist()
     counts = {model.name: n for model, n in zip(items.models, scored, strict=True)}
@@ -92,10 +92,10 @@ def _join(benchmarks: list[RawScores]) -> RawScores:
     )
 
 
-def _stack(benchmarks: list[RawScores]) -> RawScores:
+def _stack(parts: list[RawScores]) -> RawScores:
     """Put together the models of files that all have items, or all have totals."""
-    first = benchmarks[0]
-    for other in benchmarks:
+    first = parts[0]
+    for other in parts:
         if (other.perfect is None, other.lower_is_better) != (first.perfect is None, first.lower_is_better):
             raise InputError(
                 f"{first.label} and {other.label} score {first.name} in units that cannot be compared. "
@@ -103,26 +103,26 @@ def _stack(benchmarks: list[RawScores]) -> RawScores:
             )
     joined = replace(
         first,
-        aliases=tuple(dict.fromkeys(alias for raw in benchmarks for alias in raw.aliases)),
-        chance=next((raw.chance for raw in benchmarks if raw.chance is not None), None),
-        notes=tuple(dict.fromkeys(note for raw in benchmarks for note in raw.notes)),
-        warnings=tuple(dict.fromkeys(warning for raw in benchmarks for warning in raw.warnings)),
+        aliases=tuple(dict.fromkeys(alias for raw in parts for alias in raw.aliases)),
+        chance=next((raw.chance for raw in parts if raw.chance is not None), None),
+        notes=tuple(dict.fromkeys(note for raw in parts for note in raw.notes)),
+        warnings=tuple(dict.fromkeys(warning for raw in parts for warning in raw.warnings)),
     )
-    if len(metrics := sorted({raw.metric for raw in benchmarks if raw.metric})) > 1:
+    if len(metrics := sorted({raw.metric for raw in parts if raw.metric})) > 1:
         joined = joined.warn(f"The files give different metrics ({some(metrics)}); --score chooses one.")
     if first.items is None:
-        models = [model for raw in benchmarks for model in raw.models]
-        return replace(joined, models=models, values=np.concatenate([raw.values for raw in benchmarks]))
-    return _stack_items(joined, benchmarks)
+        models = [model for raw in parts for model in raw.models]
+        return replace(joined, models=models, values=np.concatenate([raw.values for raw in parts]))
+    return _stack_items(joined, parts)
 
 
-def _stack_items(joined: RawScores, benchmarks: list[RawScores]) -> RawScores:
+def _stack_items(joined: RawScores, parts: list[RawScores]) -> RawScores:
     """One (models, items) table over all the files' items, with NaN where a model lacks one."""
     items: dict[str, ItemId] = {}
     rows: dict[object, int] = {}
-    models: list[ModelInfo] = []
+    models: list[ModelRow] = []
     places = []
-    for raw in benchmarks:
+    for raw in parts:
         for item in raw.items or ():
             items.setdefault(str(item), item)
         keys = [(model.name, model.run) if model.run else object() for model in raw.models]
@@ -131,8 +131,8 @@ def _stack_items(joined: RawScores, benchmarks: list[RawScores]) -> RawScores:
     check_size(joined.name, len(models), len(items))
     columns = {key: at for at, key in enumerate(items)}
     values = np.full(
-        (len(models), len(items)), np.nan, np.result_type(np.float32, *{d.values.dtype for d in benchmarks})
+        (len(models), len(items)), np.nan, np.result_type(np.float32, *{raw.values.dtype for raw in parts})
     )
-    for raw, own_rows in zip(benchmarks, places, strict=True):
+    for raw, own_rows in zip(parts, places, strict=True):
         values[np.ix_(own_rows, [columns[str(item)] for item in raw.items or ()])] = raw.values
     return replace(joined, models=models, items=list(items.values()), values=values)

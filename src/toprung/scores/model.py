@@ -43,7 +43,9 @@ class Responses:
     labels: NDArray[Any] | None = None  # the given class number of each item
     classes: tuple[ItemId, ...] | None = None  # what the class numbers stand for
     balanced: bool = False  # score by the mean recall over the classes; needs `labels` and `runs`
-    families: tuple[str | None, ...] | None = None  # of each model; set only with `Options.whole_families`
+    families: tuple[str | None, ...] | None = (
+        None  # of each model; set only with `ReadOptions.whole_families`
+    )
     dates: NDArray[np.datetime64] | None = None
     missing: int = 0  # how many scores the input lacked
     notes: tuple[str, ...] = ()

@@ -70,7 +70,7 @@ class Condition:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReadOptions:
     """The keywords of `saturation`, which documents them."""
 
     score: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ from toprung.files import words
 from toprung.files.cells import cell_text, class_name, parse_numbers, plain_id
 from toprung.phrases import some
 from toprung.scores.input_file import InputFile
-from toprung.scores.raw import ModelInfo, RawScores, check_size, item_ids
+from toprung.scores.raw import ModelRow, RawScores, check_size, item_ids
 from toprung.scores.readers.arrays import NamedArray
 from toprung.scores.readers.json_tables import json_sheet
 from toprung.scores.tables.sheet import Sheet
@@ -31,7 +31,7 @@ def parse_json(file: InputFile) -> NamedArray | Sheet:
         array = np.array(values)
     except ValueError:
         raise InputError(
-            f"{file.label}: its rows differ in length. Give every item as many values."
+            f"{file.label}: its rows differ in length. Give every item the same number of values."
         ) from None
     if array.dtype.kind == "O":
         array = np.array([cell_text(value) for value in array.ravel()]).reshape(array.shape)
@@ -205,7 +205,7 @@ def score_predictions(name: str, files: list[NamedArray], labels: NamedArray) ->
     return RawScores(
         name=name,
         label=files[0].label,
-        models=list(map(ModelInfo, _without_suffix(names))),
+        models=list(map(ModelRow, _without_suffix(names))),
         items=range(len(given)) if labels.ids is None else item_ids(labels.ids),
         values=values,
         predictions=predictions,

@@ -18,7 +18,7 @@ MOST_MODELS_WITH_ITEMS = 5_000  # every pair is tested
 
 
 @dataclass(frozen=True)
-class ModelInfo:
+class ModelRow:
     """What a file says about one model, besides its scores."""
 
     name: str
@@ -37,7 +37,7 @@ class RawScores:
 
     name: str
     label: str  # how messages name the file
-    models: Sequence[ModelInfo]
+    models: Sequence[ModelRow]
     values: NDArray[Any]  # (models,), or (models, items) if there are `items`; NaN where missing
     items: Sequence[ItemId] | None = None
     aliases: tuple[str, ...] = ()  # other names that a flag such as --n NAME=... may use

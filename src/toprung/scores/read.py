@@ -17,8 +17,8 @@ from toprung.scores.clean import clean
 from toprung.scores.input_file import load
 from toprung.scores.merge import merge
 from toprung.scores.model import Responses, Scores
-from toprung.scores.options import Options, passes
-from toprung.scores.raw import ModelInfo, NoScoresError, RawScores
+from toprung.scores.options import ReadOptions, passes
+from toprung.scores.raw import ModelRow, NoScoresError, RawScores
 from toprung.scores.readers.arrays import NamedArray, scores_of_array
 from toprung.scores.tables.columns import find_roles
 from toprung.scores.tables.items import holds_items, read_item_table
@@ -43,7 +43,7 @@ class LoadedScores:
     warnings: list[str]  # about the input as a whole
 
 
-def read(inputs: Sequence[Input], options: Options) -> LoadedScores:
+def read(inputs: Sequence[Input], options: ReadOptions) -> LoadedScores:
     """Read every benchmark in `inputs`. Results of one benchmark in several files are joined."""
     warnings: list[str] = []
     if options.labels is not None:
@@ -59,7 +59,7 @@ def read(inputs: Sequence[Input], options: Options) -> LoadedScores:
     return LoadedScores([scores for _, scores in cleaned], [ceiling for ceiling, _ in cleaned], warnings)
 
 
-def _ceiling(raw: RawScores, options: Options) -> float:
+def _ceiling(raw: RawScores, options: ReadOptions) -> float:
     given = options.ceiling.get(raw.names)
     ceiling = 1.0 if given is None or raw.perfect is None else given.fraction(raw.perfect)
     if ceiling > 1:
@@ -101,7 +101,7 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _parse(given: Input, options: Options) -> Sequence[readers.Parsed]:
+def _parse(given: Input, options: ReadOptions) -> Sequence[readers.Parsed]:
     if isinstance(given, Path):
         return readers.parse(load(given), options)
     if isinstance(given, np.ndarray):
@@ -109,7 +109,7 @@ def _parse(given: Input, options: Options) -> Sequence[readers.Parsed]:
     return [sheet_from_frame("the DataFrame", given)]
 
 
-def _read_input(given: Input, options: Options, warnings: list[str]) -> list[RawScores]:
+def _read_input(given: Input, options: ReadOptions, warnings: list[str]) -> list[RawScores]:
     if not (isinstance(given, Path) and given.is_dir()):
         return _gather(_parse(given, options), lambda parsed: _scores_in(parsed, options), warnings)
     from toprung.scores.study_folder import is_study_folder, read_study_folder  # slow to import
@@ -119,7 +119,7 @@ def _read_input(given: Input, options: Options, warnings: list[str]) -> list[Raw
     return _gather(_files_in(given), lambda path: _read_input(path, options, warnings), warnings)
 
 
-def _scores_in(parsed: readers.Parsed, options: Options) -> list[RawScores]:
+def _scores_in(parsed: readers.Parsed, options: ReadOptions) -> list[RawScores]:
     if isinstance(parsed, Sheet):
         sheet, notes = without_summaries(parsed)
         roles = find_roles(sheet, options)
@@ -134,7 +134,7 @@ def _from_study(folder: Path, study: Responses) -> RawScores:
     return RawScores(
         name=study.name,
         label=str(folder / "results.json"),
-        models=list(map(ModelInfo, study.models)),
+        models=list(map(ModelRow, study.models)),
         items=study.items,
         values=study.values,
         aliases=(study.name.partition(" (")[0],),
@@ -149,7 +149,7 @@ def _from_study(folder: Path, study: Responses) -> RawScores:
     )
 
 
-def _filter(benchmarks: list[RawScores], options: Options) -> list[RawScores]:
+def _filter(benchmarks: list[RawScores], options: ReadOptions) -> list[RawScores]:
     """Apply --where to an input that is not a table, and warn of the flags that only tables can use."""
     usable = ("benchmark", "task", "model", "filter")
     for each in options.where:
@@ -170,7 +170,7 @@ def _filter(benchmarks: list[RawScores], options: Options) -> list[RawScores]:
     return kept
 
 
-def _read_predictions(inputs: Sequence[Input], options: Options) -> list[RawScores]:
+def _read_predictions(inputs: Sequence[Input], options: ReadOptions) -> list[RawScores]:
     """Each folder is one benchmark, and all the other inputs together are another."""
     assert options.labels is not None
     labels = _read_classes(options.labels, words.LABEL, None, options)
@@ -194,7 +194,9 @@ def _read_predictions(inputs: Sequence[Input], options: Options) -> list[RawScor
     return benchmarks
 
 
-def _read_classes(given: Input, headers: tuple[str, ...], items: int | None, options: Options) -> NamedArray:
+def _read_classes(
+    given: Input, headers: tuple[str, ...], items: int | None, options: ReadOptions
+) -> NamedArray:
     """Predictions or labels. A table's are looked for under `headers`; `items` is how many to expect."""
     if not isinstance(given, Path):
         parsed = _parse(given, options)[0]

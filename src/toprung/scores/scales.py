@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from toprung.errors import InputError
 from toprung.files import words
 from toprung.files.cells import ParsedNumbers
-from toprung.scores.options import Options
+from toprung.scores.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def rescale(
     numbers: ParsedNumbers,
     header: str,
     names: tuple[str, ...],
-    options: Options,
+    options: ReadOptions,
     place: Callable[[int], str],
     *,
     among_percents: bool = False,
@@ -57,9 +57,8 @@ def rescale(
         elif header_words & (words.RATING | words.LOSS):
             perfect = math.inf
         else:
-            perfect, about_scale = _infer_scale(
-                unmarked, lower, among_percents, "rate" in header_words or "fraction" in header_words
-            )
+            is_rate = bool(header_words & {"rate", "fraction"})
+            perfect, about_scale = _infer_scale(unmarked, lower, among_percents, is_rate)
             warning = " ".join(filter(None, (warning, about_scale))) or None
     if math.isinf(perfect):
         direction = "lower" if lower else "higher"
@@ -70,8 +69,8 @@ def rescale(
     if outside.any():
         row = int(outside.argmax())
         raise InputError(
-            f"{place(row)}: {values[row]:g} is outside 0 to {100 if in_percent[row] else perfect:g}. Correct it, "
-            "or give --scale with the perfect score, or `--scale none` if there is no ceiling."
+            f"{place(row)}: {values[row]:g} is outside 0 to {100 if in_percent[row] else perfect:g}. "
+            "Correct it, or give --scale with the perfect score, or `--scale none` if there is no ceiling."
         )
     unit = {1.0: "fractions", 100.0: "percent"}.get(perfect, f"points out of {perfect:g}")
     note = f"Scores are read as {unit}."
@@ -82,7 +81,7 @@ def rescale(
     return ScaledScores(fractions, perfect, False, note, warning)
 
 
-def _from_ceiling(values: NDArray[np.float64], names: tuple[str, ...], options: Options) -> float | None:
+def _from_ceiling(values: NDArray[np.float64], names: tuple[str, ...], options: ReadOptions) -> float | None:
     """A --ceiling such as 10 or 1500 is not a percentage, so it is taken as the perfect score."""
     ceiling = options.ceiling.get(names)
     if ceiling is None or ceiling.in_percent or not len(values) or values.max() <= 1:
@@ -100,10 +99,8 @@ def _infer_scale(
         return math.inf, None
     if values.max() <= 1:
         in_doubt = (among_percents or (lower and values.max() > 0.1)) and not is_rate and values.max() > 0
-        doubt = (
-            "Scores are read as fractions, since none is above 1. If they are percent, give --scale percent."
-        )
-        return 1.0, doubt if in_doubt else None
+        warning = "No score is above 1, so they are read as fractions. For percent, give --scale percent."
+        return 1.0, warning if in_doubt else None
     small, large = values[(values > 0) & (values <= 1)], values[values > 1]
     if len(small) and small.min() >= 0.2 and large.min() >= 20:
         return 100.0, (
@@ -111,8 +108,5 @@ def _infer_scale(
             "If some are fractions, write them all one way. If not, give --scale percent."
         )
     if values.max() <= 10 and not lower and not among_percents:
-        return (
-            100.0,
-            "Scores are read as percent, but none is above 10. If they are out of 10, give --scale 10.",
-        )
+        return 100.0, "Scores are read as percent, but none is above 10. If out of 10, give --scale 10."
     return 100.0, None

@@ -1,4 +1,4 @@
-"""A study's output folder is one more source of Responses."""
+"""Read a study's output folder as Responses."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -22,6 +22,11 @@ def read_study_folder(path: Path) -> list[Responses]:
     plan = read_plan(path)
     store = store_of(path, plan)
     records, damaged = finished_records(store, plan)
+    if not records and not store.is_dir():
+        raise InputError(
+            f"The study in {path} keeps its stages in {store}, which does not exist. "
+            "Put that folder back, or run the study again."
+        )
     if not records:
         raise InputError(f"The study in {path} has no finished stage yet. Run it first.")
     found = study_responses(
@@ -33,7 +38,7 @@ def read_study_folder(path: Path) -> list[Responses]:
 def study_responses(
     store: Path, plan: Plan, finished: Collection[str], warnings: tuple[str, ...] = ()
 ) -> dict[tuple[str, str], Responses]:
-    """By dataset and regime, over the seeds that all of its finished models share."""
+    """Responses by (dataset, regime), from the stages in `finished`, over the seeds that all models have."""
     groups: dict[tuple[str, str], dict[str, dict[int, Run]]] = defaultdict(lambda: defaultdict(dict))
     for run in plan.runs:
         if run.stage in finished:

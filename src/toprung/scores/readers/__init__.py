@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from toprung.scores.input_file import InputFile
-from toprung.scores.options import Options
+from toprung.scores.options import ReadOptions
 from toprung.scores.raw import RawScores
 from toprung.scores.readers import arrays, binary_tables, inspect_logs, json_tables, lm_eval, text_tables
 from toprung.scores.tables.sheet import Sheet
@@ -17,7 +17,7 @@ Parsed: TypeAlias = RawScores | Sheet | arrays.NamedArray
 class ScoreReader(NamedTuple):
     suffixes: str  # files with these are looked for in a folder; a file's content alone picks its reader
     recognise: Callable[[InputFile], bool]
-    read: Callable[[InputFile, Options], Sequence[Parsed]]
+    read: Callable[[InputFile, ReadOptions], Sequence[Parsed]]
 
 
 # The first that recognises a file reads it, so harnesses come before plain JSON.
@@ -40,6 +40,6 @@ def suffixes() -> set[str]:
     return {suffix for reader in READERS for suffix in reader.suffixes.split()}
 
 
-def parse(file: InputFile, options: Options) -> Sequence[Parsed]:
+def parse(file: InputFile, options: ReadOptions) -> Sequence[Parsed]:
     """What a file holds: usually one thing, but one for each task of a harness or sheet of a workbook."""
     return next(reader for reader in READERS if reader.recognise(file)).read(file, options)

@@ -12,8 +12,8 @@ from toprung.errors import InputError
 from toprung.files.archives import open_zip
 from toprung.phrases import counted
 from toprung.scores.input_file import InputFile
-from toprung.scores.options import Options
-from toprung.scores.raw import ModelInfo, NoScoresError, RawScores, check_size
+from toprung.scores.options import ReadOptions
+from toprung.scores.raw import ModelRow, NoScoresError, RawScores, check_size
 from toprung.scores.tables.sheet import check_cells
 
 
@@ -32,7 +32,7 @@ def is_numpy(file: InputFile) -> bool:
     return file.data.startswith(b"\x93NUMPY") or {name[-4:] for name in file.zip_names} == {".npy"}
 
 
-def read_numpy(file: InputFile, options: Options) -> list[NamedArray]:
+def read_numpy(file: InputFile, options: ReadOptions) -> list[NamedArray]:
     """The array of a .npy file, or the only array of a .npz file.
 
     np.load would copy the data, and would allocate whatever size the header claims before any check.
@@ -65,11 +65,11 @@ def is_json_numbers(file: InputFile) -> bool:
     return is_list and all(isinstance(value, int | float) for value in file.json)
 
 
-def read_json_numbers(file: InputFile, options: Options) -> list[NamedArray]:
+def read_json_numbers(file: InputFile, options: ReadOptions) -> list[NamedArray]:
     return [NamedArray(file.label, file.stem, np.array(file.json))]
 
 
-def scores_of_array(given: NamedArray, options: Options) -> RawScores:
+def scores_of_array(given: NamedArray, options: ReadOptions) -> RawScores:
     """Read an array of shape (items,), (models, items) or (models, items, repeats)."""
     label, name, array = given.label, given.name or "items", given.array
     if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 3 or not array.size:
@@ -95,7 +95,7 @@ def scores_of_array(given: NamedArray, options: Options) -> RawScores:
     raw = RawScores(
         name=name,
         label=label,
-        models=list(map(ModelInfo, names)),
+        models=list(map(ModelRow, names)),
         items=range(items),
         values=values,
         named_by_file=True,

@@ -10,7 +10,7 @@ from toprung.errors import InputError
 from toprung.files import archives
 from toprung.files.cells import cell_text
 from toprung.scores.input_file import InputFile
-from toprung.scores.options import Options
+from toprung.scores.options import ReadOptions
 from toprung.scores.tables.sheet import Sheet, check_cells, sheet_from_frame, sheet_from_rows
 
 MOST_WORKBOOK_BYTES = 1 << 27  # unzipped: about three million cells
@@ -20,7 +20,7 @@ def is_workbook(file: InputFile) -> bool:
     return "xl/workbook.xml" in file.zip_names
 
 
-def read_workbook(file: InputFile, options: Options) -> list[Sheet]:
+def read_workbook(file: InputFile, options: ReadOptions) -> list[Sheet]:
     """Every visible sheet that has two rows or more."""
     import openpyxl
 
@@ -64,7 +64,7 @@ def is_parquet(file: InputFile) -> bool:
     return file.data.startswith(b"PAR1")
 
 
-def read_parquet(file: InputFile, options: Options) -> list[Sheet]:
+def read_parquet(file: InputFile, options: ReadOptions) -> list[Sheet]:
     import pyarrow as pa
     from pyarrow import parquet
 

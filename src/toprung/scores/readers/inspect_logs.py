@@ -8,8 +8,8 @@ from toprung.errors import InputError, suggest
 from toprung.files.cells import parse_numbers
 from toprung.phrases import counted
 from toprung.scores.input_file import InputFile
-from toprung.scores.options import Options
-from toprung.scores.raw import ModelInfo, NoScoresError, RawScores, one_model_items
+from toprung.scores.options import ReadOptions
+from toprung.scores.raw import ModelRow, NoScoresError, RawScores, one_model_items
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}  # correct, partial, incorrect, no answer
 
@@ -18,7 +18,7 @@ def is_eval_archive(file: InputFile) -> bool:
     return file.label.endswith(".eval") and bool(file.zip_names)
 
 
-def refuse_eval_archive(file: InputFile, options: Options) -> NoReturn:
+def refuse_eval_archive(file: InputFile, options: ReadOptions) -> NoReturn:
     raise InputError(
         f"{file.label}: Inspect's .eval archives are not read. "
         "Convert it with `inspect log convert --to json --output-dir DIR`."
@@ -30,7 +30,7 @@ def is_log(file: InputFile) -> bool:
     return isinstance(header, dict) and "task" in header and "model" in header
 
 
-def read_log(file: InputFile, options: Options) -> list[RawScores]:
+def read_log(file: InputFile, options: ReadOptions) -> list[RawScores]:
     """The scores of the log's samples, or its total if it has no samples."""
     label, log = file.label, file.json
     try:
@@ -44,7 +44,7 @@ def read_log(file: InputFile, options: Options) -> list[RawScores]:
     return [raw if status == "success" else raw.warn(f"{label}: the run's status is '{status}'.")]
 
 
-def _choose_scorer(label: str, offered: list[str], options: Options) -> str:
+def _choose_scorer(label: str, offered: list[str], options: ReadOptions) -> str:
     if not offered:
         raise NoScoresError(f"{label}: the log holds no scores. Run `inspect score` on it.")
     for wanted in options.score or offered:
@@ -70,7 +70,7 @@ def _task(log: dict[str, Any]) -> str:
     return str(log["eval"]["task"]).rpartition("/")[2]
 
 
-def _from_samples(label: str, log: dict[str, Any], options: Options) -> RawScores:
+def _from_samples(label: str, log: dict[str, Any], options: ReadOptions) -> RawScores:
     samples, task = log["samples"], _task(log)
     by_sample = [_sample_scores(sample) for sample in samples]
     scorer = _choose_scorer(
@@ -89,7 +89,7 @@ def _from_samples(label: str, log: dict[str, Any], options: Options) -> RawScore
     raw = RawScores(
         name=task,
         label=label,
-        models=[ModelInfo(str(log["eval"]["model"]))],
+        models=[ModelRow(str(log["eval"]["model"]))],
         items=items,
         values=1 - values if options.lower_is_better.get([task]) else values,
         aliases=(str(log["eval"]["task"]),),
@@ -99,7 +99,7 @@ def _from_samples(label: str, log: dict[str, Any], options: Options) -> RawScore
     return raw.note(f"Up to {counted(epochs, 'epoch')} of an item are averaged.") if epochs > 1 else raw
 
 
-def _from_summary(label: str, log: dict[str, Any], options: Options) -> RawScores:
+def _from_summary(label: str, log: dict[str, Any], options: ReadOptions) -> RawScores:
     results = log.get("results") or {}
     means = {
         score["name"]: float(score["metrics"][metric]["value"])
@@ -113,7 +113,7 @@ def _from_summary(label: str, log: dict[str, Any], options: Options) -> RawScore
         name=_task(log),
         label=label,
         models=[
-            ModelInfo(str(log["eval"]["model"]), n=int(results.get("completed_samples", 0) // epochs) or None)
+            ModelRow(str(log["eval"]["model"]), n=int(results.get("completed_samples", 0) // epochs) or None)
         ],
         values=np.array([1 - means[scorer] if options.lower_is_better.get([_task(log)]) else means[scorer]]),
         metric=scorer,

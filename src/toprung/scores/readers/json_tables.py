@@ -11,7 +11,7 @@ from toprung.files import words
 from toprung.files.cells import cell_text
 from toprung.scores.input_file import InputFile
 from toprung.scores.known import known_benchmark
-from toprung.scores.options import Options
+from toprung.scores.options import ReadOptions
 from toprung.scores.tables.sheet import Sheet, check_cells, sheet_from_rows
 
 _WRAPPERS = frozenset({"scores", "results", "metrics", "benchmarks", "evals", "data"})
@@ -21,7 +21,7 @@ def is_json(file: InputFile) -> bool:
     return file.is_json
 
 
-def read_json(file: InputFile, options: Options) -> list[Sheet]:
+def read_json(file: InputFile, options: ReadOptions) -> list[Sheet]:
     if not file.is_json_lines:
         sheet = json_sheet(file.label, file.json)
     elif isinstance(file.json, dict):

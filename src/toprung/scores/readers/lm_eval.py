@@ -13,8 +13,8 @@ from toprung.files.cells import ParsedNumbers, cell_text, parse_numbers
 from toprung.phrases import counted, some
 from toprung.scores.input_file import InputFile, load
 from toprung.scores.known import MMLU_SUBJECTS
-from toprung.scores.options import Options, passes
-from toprung.scores.raw import ModelInfo, NoScoresError, RawScores, one_model_items
+from toprung.scores.options import ReadOptions, passes
+from toprung.scores.raw import ModelRow, NoScoresError, RawScores, one_model_items
 from toprung.scores.scales import rescale
 
 # A task's score is the first of these that it has. Others, such as pct_stereotype, are read only on request.
@@ -69,7 +69,7 @@ def _model_name(document: dict[str, Any], fallback: str) -> str:
     return f"{name}@{revision}" if revision and revision != "main" else name
 
 
-def _choose_metric(keys: Iterable[str], options: Options) -> str | None:
+def _choose_metric(keys: Iterable[str], options: ReadOptions) -> str | None:
     """The key to judge, among keys such as 'acc' or 'exact_match,strict-match'. None if none fits."""
     filters = [each for each in options.where if each.column == "filter"]
     keys = [key for key in keys if "stderr" not in key and passes(key.partition(",")[2] or "none", filters)]
@@ -117,7 +117,7 @@ class _TaskScore:
     subtasks: int = 0
 
 
-def _tasks(document: dict[str, Any], options: Options) -> tuple[dict[str, _TaskScore], list[str]]:
+def _tasks(document: dict[str, Any], options: ReadOptions) -> tuple[dict[str, _TaskScore], list[str]]:
     """The score of each task or group, and the names of the tasks that lack a usable metric."""
     tasks, skipped, above = {}, [], _groups(document)
     limit = _object(document, "config").get("limit")
@@ -152,7 +152,7 @@ def _tasks(document: dict[str, Any], options: Options) -> tuple[dict[str, _TaskS
     return tasks, skipped
 
 
-def read_results(file: InputFile, options: Options) -> list[RawScores]:
+def read_results(file: InputFile, options: ReadOptions) -> list[RawScores]:
     """One model's total on each task, from a results_*.json file."""
     document = file.json
     tasks, skipped = _tasks(document, options)
@@ -177,7 +177,7 @@ def read_results(file: InputFile, options: Options) -> list[RawScores]:
             RawScores(
                 name=task,
                 label=file.label,
-                models=[ModelInfo(name, n=found.n, run=file.label)],
+                models=[ModelRow(name, n=found.n, run=file.label)],
                 values=scaled.values,
                 metric=metric,
                 perfect=scaled.perfect,
@@ -199,7 +199,7 @@ def _results_beside(file: InputFile, stamp: str | None) -> dict[str, Any]:
     return {}
 
 
-def read_samples(file: InputFile, options: Options) -> list[RawScores]:
+def read_samples(file: InputFile, options: ReadOptions) -> list[RawScores]:
     """One model's score on each item of one task, from a samples_*.jsonl file."""
     named = _SAMPLES.fullmatch(file.stem)
     task, stamp = (named[1], named[2]) if named else (file.stem or "samples", None)
@@ -235,7 +235,7 @@ def read_samples(file: InputFile, options: Options) -> list[RawScores]:
     raw = RawScores(
         name=group or task,
         label=file.label,
-        models=[ModelInfo(model, run=f"{folder}/{stamp}" if named else None)],
+        models=[ModelRow(model, run=f"{folder}/{stamp}" if named else None)],
         items=[f"{task}/{item}" for item in items] if group else items,
         values=values,
         named_by_file=not named,

@@ -10,13 +10,13 @@ from toprung.errors import InputError
 from toprung.files.cells import INVISIBLE
 from toprung.files.tables import delimited_rows, find_delimiter
 from toprung.scores.input_file import InputFile
-from toprung.scores.options import Options
+from toprung.scores.options import ReadOptions
 from toprung.scores.tables.sheet import Sheet, check_cells, no_rows, sheet_from_rows
 
 _MARKDOWN_RULE = re.compile(r"[|: ]*-[-|: +]*")
 
 
-def read_delimited(file: InputFile, options: Options) -> list[Sheet]:
+def read_delimited(file: InputFile, options: ReadOptions) -> list[Sheet]:
     if problem := _why_not_a_table(file):
         raise InputError(f"{file.label}: {problem}")
     delimiter = find_delimiter(file.head)
@@ -58,7 +58,7 @@ def is_markdown(file: InputFile) -> bool:
     return has_rule and not _why_not_a_table(file)
 
 
-def read_markdown(file: InputFile, options: Options) -> list[Sheet]:
+def read_markdown(file: InputFile, options: ReadOptions) -> list[Sheet]:
     """Every table in the document."""
     sheets = []
     for has_bars, block in groupby(enumerate(file.lines(), 1), key=lambda numbered: "|" in numbered[1]):

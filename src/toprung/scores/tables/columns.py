@@ -10,8 +10,8 @@ from toprung.files.cells import TRUTH, ParsedNumbers, is_missing, parse_count, p
 from toprung.files.dates import DateError, parse_dates
 from toprung.phrases import some
 from toprung.scores.known import known_benchmark
-from toprung.scores.options import Options
-from toprung.scores.raw import ModelInfo
+from toprung.scores.options import ReadOptions
+from toprung.scores.raw import ModelRow
 from toprung.scores.tables.sheet import Sheet
 
 
@@ -36,7 +36,7 @@ class ColumnRoles:
         return [column for column in range(len(sheet.headers)) if column not in taken]
 
 
-def find_roles(sheet: Sheet, options: Options) -> ColumnRoles:
+def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
     """Take each role from its flag, or else from the headers, or else from the cells."""
     flags = ("model", "benchmark", "item", "date")
     given = {f: sheet.column(name, f"--{f}") for f in flags if (name := getattr(options, f)) is not None}
@@ -173,7 +173,7 @@ def check_readable(sheet: Sheet, column: int, numbers: ParsedNumbers) -> None:
         )
 
 
-def read_models(sheet: Sheet, roles: ColumnRoles, options: Options) -> tuple[list[ModelInfo], list[str]]:
+def read_models(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tuple[list[ModelRow], list[str]]:
     """Each row's model, with its date, family and test size, and any warnings."""
     blank, warnings = [None] * len(sheet), []
     names = [""] * len(sheet) if roles.model is None else sheet.texts(roles.model)
@@ -202,7 +202,7 @@ def read_models(sheet: Sheet, roles: ColumnRoles, options: Options) -> tuple[lis
                     f"Models marked '{header}' are included: {some(marked)}. "
                     f"--where '{header}!=true' leaves them out."
                 )
-    return list(map(ModelInfo, names, dates, families, sizes)), warnings
+    return list(map(ModelRow, names, dates, families, sizes)), warnings
 
 
 def _sizes(sheet: Sheet, column: int) -> list[int | None]:

@@ -14,13 +14,13 @@ from toprung.files import words
 from toprung.files.cells import class_name, is_missing, parse_numbers, plain_id
 from toprung.phrases import counted, some
 from toprung.scores.known import known_benchmark
-from toprung.scores.options import Options
-from toprung.scores.raw import ModelInfo, NoScoresError, RawScores, average_repeats, check_size, item_ids
+from toprung.scores.options import ReadOptions
+from toprung.scores.raw import ModelRow, NoScoresError, RawScores, average_repeats, check_size, item_ids
 from toprung.scores.tables.columns import ColumnRoles, prediction_columns, read_models
 from toprung.scores.tables.rows import distinct_names, split_column, split_rows
 from toprung.scores.tables.sheet import Sheet
 
-_NOT_ITEMS = words.NOT_A_NAME | {"accuracy", "score", "acc", "sum"}
+_NOT_ITEMS = words.NOT_A_NAME | {"sum"}
 _NUMBERED = re.compile(r"(|q|i|.*(item|question|problem|example|sample))[\W_]*\d+")
 _NOT_SCORES = frozenset(words.REPEAT + words.PREDICTION + words.LABEL + ("filter", "difficulty", "weight"))
 
@@ -46,27 +46,27 @@ class _CellScores:
         self.unreadable[codes] = parsed.unreadable
 
 
-def _value_columns(sheet: Sheet, roles: ColumnRoles, options: Options) -> tuple[list[int], _CellScores]:
+def _value_columns(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tuple[list[int], _CellScores]:
     """The columns of numbers that have no other role."""
     if options.score:
         columns = [sheet.column(name, "--score") for name in options.score]
         return columns, _CellScores(sheet, columns)
-    columns = [
-        at
-        for at in roles.others(sheet)
-        if (header_words := set(words.words(sheet.headers[at]))) or not any(sheet.headers)
-        if not header_words
-        or not header_words
-        <= _NOT_ITEMS - ({"score", "accuracy", "acc"} if roles.item is not None else set())
-        if words.key(sheet.headers[at]) not in _NOT_SCORES
-    ]
+    # Beside an item column, 'score' is the item's score. In a wide table it is the row's total.
+    excluded = _NOT_ITEMS if roles.item is not None else _NOT_ITEMS | {"score", "accuracy", "acc"}
+
+    def may_hold_scores(header: str) -> bool:
+        if not (header_words := words.words(header)):
+            return not any(sheet.headers)
+        return not excluded.issuperset(header_words) and words.key(header) not in _NOT_SCORES
+
+    columns = [at for at in roles.others(sheet) if may_hold_scores(sheet.headers[at])]
     cells = _CellScores(sheet, columns)
     sample = sheet.codes[:: max(1, len(sheet) // 200)][:, columns]
     is_text = cells.unreadable[sample].sum(axis=0) > (~np.isnan(cells.value[sample])).sum(axis=0)
     return [at for at, text in zip(columns, is_text.tolist(), strict=True) if not text], cells
 
 
-def holds_items(sheet: Sheet, roles: ColumnRoles, options: Options) -> bool:
+def holds_items(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> bool:
     """Whether a table has a score for each item, rather than for each benchmark."""
     if options.layout is not None or roles.item is not None:
         return options.layout != "leaderboard"
@@ -96,7 +96,7 @@ def _is_series(headers: list[str]) -> bool:
 
 
 def _scores(
-    sheet: Sheet, columns: list[int], cells: _CellScores, names: tuple[str, ...], options: Options
+    sheet: Sheet, columns: list[int], cells: _CellScores, names: tuple[str, ...], options: ReadOptions
 ) -> NDArray[Any]:
     """The scores in `columns` as a (rows, columns) array from 0 to 1, where higher is better."""
     value = cells.value / (options.scale.get(names) or 1.0)
@@ -119,7 +119,7 @@ def _scores(
     return table
 
 
-def read_item_table(sheet: Sheet, roles: ColumnRoles, options: Options) -> list[RawScores]:
+def read_item_table(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> list[RawScores]:
     """One RawScores for each benchmark and split in the table."""
     notes = list(roles.notes)
     for column in (sheet.find(["filter"]), roles.metric):
@@ -155,7 +155,7 @@ def _no_scores(sheet: Sheet) -> NoScoresError:
     )
 
 
-def _read_wide(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: Options) -> RawScores:
+def _read_wide(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> RawScores:
     """Read a table with no item column: rows are models and columns are items, or the other way round."""
     columns, cells = _value_columns(sheet, roles, options)
     if not columns:
@@ -166,7 +166,7 @@ def _read_wide(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: Option
         check_size(sheet.label, len(columns), len(sheet))
         values = np.ascontiguousarray(_scores(sheet, columns, cells, raw.names, options).T)
         ids = range(len(sheet)) if roles.model is None else item_ids(sheet.texts(roles.model))
-        raw = replace(raw, models=list(map(ModelInfo, headers)), items=ids, values=values, notes=())
+        raw = replace(raw, models=list(map(ModelRow, headers)), items=ids, values=values, notes=())
         return raw.note(
             "Each column is read as a model, and each row as an item. If rows are models, give --model."
         )
@@ -200,11 +200,11 @@ def _items_by_order(sheet: Sheet, roles: ColumnRoles) -> tuple[list[str], NDArra
 
 
 def _are_models(sheet: Sheet, columns: list[int], named: list[int]) -> bool:
-    """Whether the columns are models, not one model's metrics. `named` are those with a word like 'score'."""
+    """Whether the columns are models, not one model's metrics. `named` have a word such as 'score'."""
     headers = [sheet.headers[at] for at in named]
     if len(named) > 1 and all("correct" in words.words(h) and not words.is_generic(h) for h in headers):
         return True  # gpt-4_correct, claude_correct
-    return bool(columns) and len(named) < 1 + (len(columns) > 2)
+    return bool(columns) and (not named or (len(named) == 1 and len(columns) > 2))
 
 
 def _correctness(sheet: Sheet, predicted: int, label: int, named: list[int]) -> NDArray[np.float32] | None:
@@ -222,7 +222,7 @@ def _correctness(sheet: Sheet, predicted: int, label: int, named: list[int]) -> 
     return np.where((predictions == "") | (given == ""), np.nan, predictions == given).astype(np.float32)
 
 
-def _read_long(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: Options) -> list[RawScores]:
+def _read_long(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> list[RawScores]:
     """Read a table in which each row is about one item. A column, the headers or the file name the model."""
     sheet = _rows_with_keys(sheet, roles)
     if roles.item is None:
@@ -235,7 +235,7 @@ def _read_long(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: Option
     named.sort(key=lambda at: "correct" not in words.words(sheet.headers[at]))
     compared = prediction_columns(sheet)
     if roles.model is None and compared is None and _are_models(sheet, columns, named):
-        models = [ModelInfo(sheet.headers[at]) for at in columns]
+        models = [ModelRow(sheet.headers[at]) for at in columns]
         check_size(sheet.label, len(models), len(ids))
         scores = _scores(sheet, columns, cells, raw.names, options)
         rows, items = np.tile(np.arange(len(columns)), len(sheet)), np.repeat(item_of_row, len(columns))
@@ -247,7 +247,7 @@ def _read_long(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: Option
                 f"'{sheet.headers[label]}', give this file as --labels too."
             )
         return [_with_scores(raw, sheet, rows, items, scores.ravel())]
-    models, model_of_row = [ModelInfo(sheet.name or "model")], np.zeros(len(sheet), dtype=np.int32)
+    models, model_of_row = [ModelRow(sheet.name or "model")], np.zeros(len(sheet), dtype=np.int32)
     if roles.model is not None:
         names, model_of_row = distinct_names(sheet, roles.model)
         check_size(sheet.label, len(names), len(ids))

@@ -8,7 +8,7 @@ from toprung.errors import InputError
 from toprung.files import words
 from toprung.files.cells import ParsedNumbers, is_missing
 from toprung.phrases import some
-from toprung.scores.options import Options, parse_level
+from toprung.scores.options import ReadOptions, parse_level
 from toprung.scores.raw import NoScoresError, RawScores, check_size
 from toprung.scores.scales import rescale
 from toprung.scores.tables.columns import ColumnRoles, read_models, read_numbers
@@ -19,7 +19,7 @@ from toprung.scores.tables.sheet import Sheet
 MOST_BENCHMARKS = 2_000
 
 
-def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: Options) -> list[RawScores]:
+def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> list[RawScores]:
     """One RawScores for each score column, and for each benchmark, split and metric that the rows name."""
     if roles.model is None and roles.benchmark is None:
         raise _no_models(sheet)
@@ -63,7 +63,7 @@ def _check_count(sheet: Sheet, benchmarks: int) -> None:
     if benchmarks > MOST_BENCHMARKS:
         raise InputError(
             f"{sheet.label}: {benchmarks:,} benchmarks are past the limit of {MOST_BENCHMARKS:,}. "
-            "If they are items, give `--layout items` or --item; otherwise choose some with --score or --where."
+            "If they are items, give --layout items or --item. If not, choose some with --score or --where."
         )
 
 
@@ -94,7 +94,7 @@ def _names_a_benchmark(prefix: str, roles: ColumnRoles) -> bool:
 
 
 def _read_part(
-    sheet: Sheet, roles: ColumnRoles, columns: list[ScoreColumn], benchmark: str, options: Options
+    sheet: Sheet, roles: ColumnRoles, columns: list[ScoreColumn], benchmark: str, options: ReadOptions
 ) -> list[RawScores]:
     """One RawScores for each of `columns`, from the rows of one benchmark, split and metric."""
     models, warnings = read_models(sheet, roles, options)
@@ -129,7 +129,7 @@ def _read_part(
 
 
 def _counts_as_percent(
-    raw: RawScores, parsed: ParsedNumbers, header: str, options: Options
+    raw: RawScores, parsed: ParsedNumbers, header: str, options: ReadOptions
 ) -> tuple[RawScores, ParsedNumbers]:
     """Divide whole numbers under a header such as 'correct' by the test size, if that is known."""
     counts = parsed.values
@@ -149,7 +149,7 @@ def _as_fractions(
     roles: ColumnRoles,
     column: int,
     parsed: ParsedNumbers,
-    options: Options,
+    options: ReadOptions,
     among_percents: bool,
 ) -> RawScores:
     """Rescale the rows of each unit separately, since a column of units may mix accuracy and error."""

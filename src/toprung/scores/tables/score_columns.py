@@ -10,7 +10,7 @@ from toprung.files import words
 from toprung.files.cells import ParsedNumbers, parse_numbers
 from toprung.phrases import some
 from toprung.scores.known import known_benchmark
-from toprung.scores.options import Options
+from toprung.scores.options import ReadOptions
 from toprung.scores.raw import NoScoresError
 from toprung.scores.tables.columns import ColumnRoles, check_readable, read_numbers
 from toprung.scores.tables.sheet import Sheet
@@ -29,7 +29,7 @@ class ScoreColumn:
 
 
 def find_score_columns(
-    sheet: Sheet, roles: ColumnRoles, options: Options
+    sheet: Sheet, roles: ColumnRoles, options: ReadOptions
 ) -> tuple[list[ScoreColumn], list[str]]:
     """The columns to judge, and notes on those left out."""
     if options.score:
@@ -51,7 +51,7 @@ def find_score_columns(
     for at in list(kept):
         header, values = sheet.headers[at], numeric[at].values
         if (rescaled := _rescaled_column(sheet, at)) in kept and rescaled is not None and at in kept:
-            note = "The table gives both raw scores and scores rescaled so that chance is 0. The raw ones are used."
+            note = "The table has both raw and rescaled (chance = 0) scores. The raw ones are used."
             chance = _implied_chance(values, numeric[rescaled].values)
             name = sheet.headers[rescaled] if "raw" not in words.words(header) else _without_raw(header)
             kept[at] = replace(kept[at], name=name or header, chance=chance, notes=(note,))
@@ -168,7 +168,7 @@ def _named_by_user(sheet: Sheet, column: int) -> ScoreColumn:
 
 
 def _implied_chance(raw: NDArray[np.float64], rescaled: NDArray[np.float64]) -> float | None:
-    """The raw score at which the rescaled one is 0. Weak models are clipped to 0, so the better half is used."""
+    """The raw score that is rescaled to 0. Weak models are clipped to 0, so the better half is used."""
     rows = (rescaled > 0) & (raw >= 0)
     if not rows.any():
         return None
