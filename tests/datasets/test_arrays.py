@@ -1,15 +1,19 @@
 """Arrays in .npz files and in memory."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from toprung.datasets.locate import store_in_memory
+from toprung.datasets.locate import references_of
+from toprung.datasets.memory import store_in_memory
 from toprung.errors import InputError
 
-from .makers import assert_holds, noise, npz, read, refusal, shades, split_npz, two_splits
+from .makers import assert_holds, noise, npz, read, refusal, shades, shard, split_npz, two_splits
 
 SPLITS = two_splits(6, 6, 3)
 IMAGES, LABELS = SPLITS["train"]
@@ -83,7 +87,7 @@ def test_an_unsplit_file_with_flat_rows_and_named_classes(tmp_path):
         (noise(6, 8, 8, 8), LABELS, "Volumes are not supported"),
         (IMAGES, np.ones((6, 14)), "Multi-label"),
         (IMAGES, LABELS[:5], "6 images but 5 labels"),
-        (IMAGES, LABELS + 0.5, "0.5 is no class"),
+        (IMAGES, LABELS + 0.5, "0.5 is not a class"),
         (IMAGES, LABELS * 0, "one class"),
         (IMAGES[:0], LABELS[:0], "it is empty"),
         (IMAGES.astype(str), LABELS, "Save them as numbers"),
@@ -153,3 +157,27 @@ def test_what_is_no_dataset_is_refused_and_nothing_is_written(tmp_path, name, va
     with pytest.raises(InputError, match=cause):
         store_in_memory(name, value, tmp_path / "out")
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("content", [shard(IMAGES, LABELS), b"notes", b""], ids=["parquet", "text", "empty"])
+def test_a_file_that_toprung_did_not_write_is_never_replaced(tmp_path, content):
+    (path := tmp_path / "d.parquet").write_bytes(content)
+    with pytest.raises(InputError, match=r"d\.parquet, which exists and was not written by toprung"):
+        store_in_memory("d", (IMAGES, LABELS), tmp_path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == content
+
+
+def test_a_users_folders_are_left_alone_whatever_their_name_and_age(tmp_path):
+    for name in ("d.parquet", "upload.partial"):
+        (tmp_path / name).mkdir()
+        os.utime(tmp_path / name, (0, 0))
+    with pytest.raises(InputError, match="not written by toprung"):
+        store_in_memory("d", (IMAGES, LABELS), tmp_path)
+    store_in_memory("e", (IMAGES, LABELS), tmp_path)
+    assert (tmp_path / "d.parquet").is_dir() and (tmp_path / "upload.partial").is_dir()
+
+
+def test_a_damaged_copy_in_the_cache_is_written_again(cache):
+    path = Path(references_of({"d": SPLITS})[0])
+    path.write_bytes(path.read_bytes()[:-8])
+    assert_holds(read(references_of({"d": SPLITS})[0]), SPLITS)

@@ -18,7 +18,7 @@ from .makers import PETS, assert_pets, encoded, noise, plain, read, split_npz, t
 
 def test_the_second_opening_decodes_nothing(tmp_path, monkeypatch):
     first = read(write(tmp_path, PETS))
-    monkeypatch.setattr(decode, "fill_pool", None)
+    monkeypatch.setattr(decode, "_decode_images", None)
     again = read(tmp_path, split_seed=5, image_size=64)  # neither matters to small images that are split
     assert_pets(again)
     assert again.data.folder == first.data.folder
@@ -84,14 +84,14 @@ def test_a_full_disk_leaves_nothing_behind(tmp_path, cache, monkeypatch):
 
 
 def test_two_processes_may_decode_at_once(tmp_path, monkeypatch):
-    seal = decode.seal
+    save_cached = decode.save_cached
 
     def overtaken(*arguments):
-        monkeypatch.setattr(decode, "seal", seal)
+        monkeypatch.setattr(decode, "save_cached", save_cached)
         read(tmp_path)
-        return seal(*arguments)
+        return save_cached(*arguments)
 
-    monkeypatch.setattr(decode, "seal", overtaken)
+    monkeypatch.setattr(decode, "save_cached", overtaken)
     assert_pets(read(write(tmp_path, PETS)))
 
 
@@ -124,3 +124,10 @@ def test_a_cache_larger_than_memory_opens(tmp_path, cache):
         assert open_cached(folder).splits["train"].images[-1].min() == 7
     finally:
         file.unlink()
+
+
+def test_what_a_killed_process_left_is_removed_once_it_is_old(tmp_path, cache):
+    write(cache / "decoded", {".old.partial/pixels": b"x", ".running.partial/pixels": b"x"})
+    os.utime(cache / "decoded/.old.partial", (0, 0))
+    read(write(tmp_path / "d", PETS))
+    assert [path.name for path in (cache / "decoded").glob("*.partial")] == [".running.partial"]

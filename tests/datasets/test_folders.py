@@ -98,7 +98,7 @@ def test_a_class_may_be_called_train(tmp_path):
         ({"train/cat.1.png": 1, "test/1.png": 2}, "have no classes"),
         (PETS | {"test_v2/cat/1.png": 1}, "both test and test_v2"),
         (PETS | {"train/stray.png": 1}, "stray.png: it has no class"),
-        ({"1.png": 1, "2.png": 2}, "no dataset that toprung can read"),
+        ({"1.png": 1, "2.png": 2}, "not a dataset that toprung can read"),
         ({"cat/1.png": 1, "cat/2.png": 2}, "one class, cat"),
         ({"cat/1.png": 1, "dog/2.png": 2}, "each class needs its only image"),
         ({"val/cat/1.png": 1, "test/dog/2.png": 2}, "no training split"),
@@ -203,6 +203,24 @@ def test_links_and_tables_in_an_archive_stay_inside_it(tmp_path):
     assert "points outside" in refusal(
         pack(tmp_path / "c.zip", {"labels.csv": b"path,label\n../x.png,cat\n"})
     )
+
+
+def test_a_link_in_a_tar_file_is_read_as_its_target(tmp_path):
+    links = {"test/cat/2.png": "3.png", "test/cat/3.png": "../../.blobs/a", "test/cat/all": "../../train"}
+    path = pack(tmp_path / "d.tar", links | PETS | {".blobs/a": 70})
+    with tarfile.open(path, "a") as packed:
+        folder, hard = tarfile.TarInfo("train"), tarfile.TarInfo("test/dog/2.png")
+        folder.type, hard.type, hard.linkname = tarfile.DIRTYPE, tarfile.LNKTYPE, "train/dog/1.png"
+        packed.addfile(folder)
+        packed.addfile(hard)
+    assert shades(read(path).data, "test") == [
+        ("cat", 50),
+        ("cat", 70),
+        ("cat", 70),
+        ("dog", 30),
+        ("dog", 60),
+    ]
+    assert "leads to no file" in refusal(pack(tmp_path / "e.tar", PETS | {"test/cat/2.png": "gone.png"}))
 
 
 def test_a_bad_image_is_named_by_its_place_in_the_archive(tmp_path):

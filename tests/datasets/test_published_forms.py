@@ -215,7 +215,7 @@ def test_one_parquet_file_with_or_without_a_split_column(tmp_path):
         ([plain(1), plain(2)], [[0], [0, 1]], "row 1: it has 2 labels. Multi-label"),
         ([plain(1), b"junk"], [0, 1], "row 1: it is damaged"),
         ([plain(1), plain(2)], [None, 1], "row 0: it has no class"),
-        ([plain(1), plain(2)], [0.5, 1], "row 0: the label 0.5 is no class"),
+        ([plain(1), plain(2)], [0.5, 1], "row 0: the label 0.5 is not a class"),
     ],
     ids=range(4),
 )

@@ -90,7 +90,7 @@ def test_a_number_is_one_class_in_any_spelling(tmp_path, spelling):
 @pytest.mark.parametrize("cell", ["n/a", "NaN", "#DIV/0!", "#NAME?", "inf"])
 def test_a_missing_label_does_not_become_a_class(tmp_path, cell):
     message = refusal(table(tmp_path, TABLE.replace("20.png,cat", f"20.png,{cell}")))
-    assert "line 3" in message and "no class" in message
+    assert "line 3" in message and ("is not a class" if cell == "inf" else "has no class") in message
 
 
 def test_split_folders_in_the_paths_are_kept(tmp_path):
@@ -120,12 +120,12 @@ def test_a_kaggle_folder_of_bare_names(tmp_path):
     [
         (TABLE + "img/gone.png,cat,train\n", "line 8 (img/gone.png): there is no such file"),
         (TABLE + "img/10.png,,train\n", "line 8 (img/10.png): it has no class"),
-        (TABLE + "img/10.png,cat,spare\n", "line 8: 'spare' is no split"),
+        (TABLE + "img/10.png,cat,spare\n", "line 8: 'spare' is not a split"),
         (TABLE + "img/10.png,cat,train,more\n", "line 8: it has 4 cells"),
         (TABLE + "img/10.png,dog,train\n", "the classes cat and dog. Multi-label"),
         (TABLE.replace("20.png,cat", "20.png,cat dog"), "'cat dog' lists several classes"),
         (TABLE.replace("20.png,cat", "20.png,cat;fox"), "'cat;fox' lists several classes"),
-        (TABLE.replace("20.png,cat", "20.png,0.25"), "0.25 is no class"),
+        (TABLE.replace("20.png,cat", "20.png,0.25"), "0.25 is not a class"),
         (TABLE.replace("20.png,cat", '20.png,"cat'), "line 3: a quote is never closed"),
         (
             TABLE.replace("20.png,cat", '20.png,"cat').replace("40.png,dog", '40.png,dog"'),
@@ -219,7 +219,7 @@ def test_kaggles_unlabelled_test_file_is_set_aside(tmp_path):
     [
         (
             [["label", *PIXELS], *pixel_rows("train"), [1, 2, 3]],
-            "line 8, column pixel2: '' is no pixel value",
+            "line 8, column pixel2: '' is not a pixel value",
         ),
         ([["label", *PIXELS], [1, *[300] * 16]], "from 300 to 300"),
         ([["label", *PIXELS, "pixel16"], [1] * 18], "17 pixel columns"),

@@ -1,16 +1,16 @@
-"""From decoded images to classes and splits: which image goes where, and what the user should know."""
+"""Numbering a source's classes and assigning its images to splits, with warnings for the user."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from toprung.datasets.arrays import split_place
 from toprung.datasets.imageset import Labels
 from toprung.datasets.listing import SPLIT_NAMES, UNSPLIT, natural_order, some
-from toprung.datasets.pool import Entry
 from toprung.datasets.splits import TEST_SHARE, Rows, train_and_test
 from toprung.errors import InputError, suggest
 from toprung.phrases import counted
@@ -18,33 +18,46 @@ from toprung.phrases import counted
 MAX_CLASSES = 100_000
 
 
+class Membership(NamedTuple):
+    """The split, class and group of one image, as its source gives them."""
+
+    split: str
+    label: str
+    group: str | None
+
+
 @dataclass(frozen=True)
 class Arrangement:
     classes: tuple[str, ...]
-    rows: Mapping[str, Rows]  # of the pool, by split
-    labels: Labels  # for every row of the pool
+    rows: Mapping[str, Rows]  # for each split, positions among the source's images
+    labels: Labels  # of all the source's images
     groups: Labels | None = None
     notes: Sequence[str] = ()
-    used_seed: bool = False
+    used_seed: bool = False  # whether the test split was drawn at random
 
 
-def arrange_dataset(source: Path, entries: Sequence[Entry], order: Sequence[str], seed: int) -> Arrangement:
-    """The classes are those of training. A source without a test split is given one."""
-    splits = np.array(["train" if entry.split == UNSPLIT else entry.split for entry in entries])
+def arrange_dataset(
+    source: Path, images: Sequence[Membership], order: Sequence[str], seed: int
+) -> Arrangement:
+    """Take the classes from the training split, and draw a test split with `seed` if there is none.
+
+    Classes named in `order` come first, in that order, and the rest are sorted.
+    """
+    splits = np.array(["train" if image.split == UNSPLIT else image.split for image in images])
     rows = {split: np.flatnonzero(splits == split) for split in SPLIT_NAMES if split in splits}
     if "train" not in rows:
         raise InputError(f"{source} has no training split. Add one, or give it as an extra test set.")
-    classes = _classes(source, {entries[row].label for row in rows["train"].tolist()}, order)
+    classes = _classes(source, {images[row].label for row in rows["train"].tolist()}, order)
     positions = {name: position for position, name in enumerate(classes)}
     for split, members in rows.items():
         _check_known(
             split_place(source, split),
-            {entries[row].label for row in members.tolist()},
+            {images[row].label for row in members.tolist()},
             positions,
             "training",
         )
-    labels = np.array([positions[entry.label] for entry in entries], dtype=np.int64)
-    groups, notes, used_seed = _groups(source, entries), [], len(rows) == 1
+    labels = np.array([positions[image.label] for image in images], dtype=np.int64)
+    groups, notes, used_seed = _groups(source, images), [], len(rows) == 1
     if used_seed:
         rows["train"], rows["test"] = train_and_test(labels, seed=seed, groups=groups)
         unit = "image" if groups is None else "group"
@@ -53,29 +66,32 @@ def arrange_dataset(source: Path, entries: Sequence[Entry], order: Sequence[str]
                 f"{source} cannot be split: each class needs its only {unit} for training. Add {unit}s."
             )
         notes.append(
-            f"{source.name} has no labelled test split, so {len(rows['test']):,} of its "
-            f"{len(labels):,} images (about {TEST_SHARE:.0%} of each class"
-            f"{'' if groups is None else ', in whole groups'}) are held out as one, by split_seed {seed}."
+            f"{source.name} has no labelled test split, so {len(rows['test']):,} of its {len(labels):,} "
+            f"images are held out for testing: about {TEST_SHARE:.0%} of each class"
+            f"{'' if groups is None else ', in whole groups'}, drawn with split_seed {seed}."
         )
     elif "test" not in rows:
         rows["test"] = rows.pop("val")
         notes.append(
-            f"{source.name} has no labelled test split, so its validation split serves as one, "
-            "and the images to validate on are taken from training."
+            f"{source.name} has no labelled test split, so its validation split serves as one. "
+            "New validation images are held out of the training split."
         )
     notes += _class_notes(source.name, classes, labels[rows["train"]], labels[rows["test"]])
     return Arrangement(classes, rows, labels, groups, notes, used_seed)
 
 
 def arrange_test_set(
-    source: Path, entries: Sequence[Entry], classes: tuple[str, ...], numbered: Sequence[str]
+    source: Path, images: Sequence[Membership], classes: tuple[str, ...], numbered: Sequence[str]
 ) -> Arrangement:
-    """`numbered` names the labels 0, 1, 2... where a publisher has fixed them."""
+    """Label an extra test set by the positions in `classes`.
+
+    `numbered` names the classes of the labels 0, 1, 2... where a publisher has fixed them.
+    """
     positions = {name: position for position, name in enumerate(classes)}
     positions |= {str(number): positions[name] for number, name in enumerate(numbered) if name in positions}
-    _check_known(str(source), {entry.label for entry in entries}, positions, "the dataset that it tests")
-    labels = np.array([positions[entry.label] for entry in entries], dtype=np.int64)
-    return Arrangement(classes, {"test": np.arange(len(entries))}, labels)
+    _check_known(str(source), {image.label for image in images}, positions, "the dataset that it tests")
+    labels = np.array([positions[image.label] for image in images], dtype=np.int64)
+    return Arrangement(classes, {"test": np.arange(len(images))}, labels)
 
 
 def _classes(source: Path, names: set[str], order: Sequence[str]) -> tuple[str, ...]:
@@ -95,11 +111,12 @@ def _check_known(place: str, names: set[str], known: Mapping[str, int], owner: s
         )
 
 
-def _groups(source: Path, entries: Sequence[Entry]) -> Labels | None:
+def _groups(source: Path, images: Sequence[Membership]) -> Labels | None:
+    """A number for each image's group, or None if there are no groups. An image without one is its own."""
     splits: defaultdict[str, set[str]] = defaultdict(set)
-    for entry in entries:
-        if entry.group is not None:
-            splits[entry.group].add(entry.split)
+    for image in images:
+        if image.group is not None:
+            splits[image.group].add(image.split)
     if divided := [f"{group!r}" for group, found in splits.items() if len(found) > 1]:
         raise InputError(
             f"{source}: the group {some(divided)} has images in more than one split, so a model would be "
@@ -108,7 +125,7 @@ def _groups(source: Path, entries: Sequence[Entry]) -> Labels | None:
     if not splits:
         return None
     numbers: dict[str | int, int] = {}
-    keys = (row if entry.group is None else entry.group for row, entry in enumerate(entries))
+    keys = (row if image.group is None else image.group for row, image in enumerate(images))
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
 
 
@@ -117,26 +134,30 @@ def _class_notes(name: str, classes: Sequence[str], train: Labels, test: Labels)
     if single := [classes[label] for label in np.flatnonzero(trained == 1).tolist()]:
         yield f"{name} has a single training image of class {some(single)}: too few to learn or validate it."
     if untested := [classes[label] for label in np.flatnonzero(tested == 0).tolist()]:
-        yield f"{name} has no test image of class {some(untested)}, so the test scores say nothing of it."
-    spellings = Counter(text.casefold() for text in classes)
-    if twins := [text for text in classes if spellings[text.casefold()] > 1]:
+        yield f"{name} has no test image of class {some(untested)}, so the test scores do not cover it."
+    uses = Counter(text.casefold() for text in classes)
+    if twins := [text for text in classes if uses[text.casefold()] > 1]:
         yield f"{name} has classes that differ only in case, and they are kept apart: {some(twins)}."
 
 
 def class_gap_notes(name: str, like: str, classes: Sequence[str], extra: Labels, own: Labels) -> list[str]:
-    """Scores on an extra test set and on the dataset's own compare only where both hold the same classes."""
+    """Warnings for classes that only one of two test sets has.
+
+    `extra` are the labels of the extra test set `name`, and `own` those of the test split of `like`.
+    """
     here, there = (np.bincount(labels, minlength=len(classes)) > 0 for labels in (extra, own))
     sides = (name, f"the test split of {like}")
     return [
         f"Class {some(classes[label] for label in np.flatnonzero(missing).tolist())} has test images in "
-        f"{having} but none in {lacking}, so plain accuracies on the two are not alike. "
-        "Balanced ones leave it out."
+        f"{having} but none in {lacking}, so their accuracies are not comparable. "
+        "Balanced accuracy leaves that class out."
         for missing, (lacking, having) in ((there & ~here, sides), (here & ~there, sides[::-1]))
         if missing.any()
     ]
 
 
 def shared_note(name: str, shared: int, tests: int, where: str) -> list[str]:
+    """A warning that `shared` of the `tests` test images of `name` are also in `where`, if any are."""
     verb = "stands" if shared == 1 else "stand"
     sentence = f"{shared:,} of the {counted(tests, 'test image')} of {name} also {verb} in {where}"
-    return [f"{sentence}, which flatters the test scores."] if shared else []
+    return [f"{sentence}, so the test scores may be too high."] if shared else []

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.datasets.imageset import Images
-from toprung.datasets.listing import MULTI_LABEL, SPLIT_NAMES, Item, Listing, class_name
+from toprung.datasets.listing import MULTI_LABEL, SPLIT_NAMES, ListedImage, Listing, class_name
 from toprung.datasets.pictures import MAX_PIXELS, without_alpha
 from toprung.errors import InputError
 
@@ -23,27 +23,29 @@ class Readable(Protocol):
 
 
 @dataclass(frozen=True)
-class Stack:
-    """An array of images that is read a piece at a time, since it may be larger than memory."""
+class LazyArray:
+    """An array of images that is read a few rows at a time, since it may be larger than memory."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     pieces: Callable[[], Iterable[Array]]
 
     @staticmethod
-    def of(array: Array) -> "Stack":
-        return Stack(array.shape, array.dtype, lambda: [array])
+    def of(array: Array) -> "LazyArray":
+        return LazyArray(array.shape, array.dtype, lambda: [array])
 
 
 @dataclass(frozen=True)
-class Labelled:
-    images: Stack
+class LabelledArrays:
+    """One split: images (count x ...), with a label and maybe a group for each."""
+
+    images: LazyArray
     labels: Array
     groups: Array | None = None
 
 
 def read_pieces(file: Readable, shape: Sequence[int], dtype: np.dtype[Any]) -> Iterator[Array]:
-    """The rest of `file`, which must hold exactly one array in C order."""
+    """The rest of `file`, a few rows at a time. It must hold exactly one array of `shape`, in C order."""
     row = math.prod(shape[1:]) * dtype.itemsize
     step, promise = max(1, (1 << 22) // max(row, 1)), f"its header promises {row * shape[0]:,} bytes of data"
     for start in range(0, shape[0] if row else 0, step):
@@ -56,13 +58,16 @@ def read_pieces(file: Readable, shape: Sequence[int], dtype: np.dtype[Any]) -> I
 
 
 def array_listing(
-    source: object, splits: Mapping[str, Labelled], names: Sequence[str] = (), notes: Sequence[str] = ()
+    source: object, splits: Mapping[str, LabelledArrays], names: Sequence[str] = (), notes: Sequence[str] = ()
 ) -> Listing:
-    """`names[label]` is the name of a whole-number label; without one, a label is its own name."""
+    """Check the arrays of each split, and list their images. `source` names them in messages.
+
+    An integer label has the class `names[label]`, or is its own name if there is none.
+    """
     places = {split: split_place(source, split) for split in splits}
     names = distinct_names(names)
     labels = {split: label_names(part.labels, names, places[split]) for split, part in splits.items()}
-    scale = Scale()
+    scale = PixelScale()
     for split, part in splits.items():
         check_layout(part.images.shape[1:], part.images.dtype, places[split])
         for what, column in (("labels", labels[split]), ("groups", part.groups)):
@@ -74,23 +79,24 @@ def array_listing(
         for piece in () if part.images.dtype == np.uint8 else part.images.pieces():
             scale.see(piece, places[split])
 
-    def items() -> Iterator[Item]:
+    def images() -> Iterator[ListedImage]:
         for split, part in splits.items():
             for row, image in enumerate(image for piece in part.images.pieces() for image in piece):
                 group = None if part.groups is None else str(part.groups[row])
-                yield Item(
+                yield ListedImage(
                     split, labels[split][row], scale.pixels(image), f"{places[split]}, row {row}", group
                 )
 
-    return Listing(items, names, notes)
+    return Listing(images, names, notes)
 
 
 def split_place(source: object, split: str) -> str:
+    """How a message names one split of a source."""
     return f"{source}, {SPLIT_NAMES[split]} split" if split in SPLIT_NAMES else str(source)
 
 
 def distinct_names(names: Iterable[object]) -> list[str]:
-    """Two numbers with one name (ImageNet has two cranes) must stay two classes."""
+    """Class names as text. A repeated name gets its number, so ImageNet's two cranes stay two classes."""
     texts = [
         class_name(name.decode(errors="replace") if isinstance(name, bytes) else str(name)) for name in names
     ]
@@ -99,6 +105,7 @@ def distinct_names(names: Iterable[object]) -> list[str]:
 
 
 def label_name(label: object, names: Sequence[str], place: str) -> str | None:
+    """The class name of one label, or None if the label is missing."""
     if isinstance(label, bytes):
         label = label.decode(errors="replace")
     if isinstance(label, str):
@@ -106,13 +113,14 @@ def label_name(label: object, names: Sequence[str], place: str) -> str | None:
     if label is None or (isinstance(label, float) and math.isnan(label)):
         return None
     if not isinstance(label, int | float) or label % 1:
-        raise InputError(f"{place}: the label {label!r} is no class. Give whole numbers or names.")
+        raise InputError(f"{place}: the label {label!r} is not a class. Give whole numbers or names.")
     if names and label == -1:  # how Hugging Face withholds a label
         return None
     return names[int(label)] if 0 <= label < len(names) else str(int(label))
 
 
 def label_names(labels: Array, names: Sequence[str], place: str) -> list[str | None]:
+    """The class name of each label. `labels` has shape (count,), or (count, classes) if it is one-hot."""
     if labels.ndim == 0 or labels.size == 0:
         raise InputError(f"{place}: it is empty. Give it at least one labelled image.")
     table = labels.reshape(len(labels), -1)
@@ -128,7 +136,7 @@ def label_names(labels: Array, names: Sequence[str], place: str) -> list[str | N
 
 
 def check_layout(shape: Sequence[int], dtype: np.dtype[Any], place: str) -> None:
-    """`shape` is that of one image."""
+    """Refuse an array that cannot be an image. `shape` is that of one image."""
     if dtype.kind not in "biuf":
         raise InputError(f"{place}: the pixels are of type {dtype}. Save them as numbers.")
     is_image = (
@@ -147,13 +155,14 @@ def check_layout(shape: Sequence[int], dtype: np.dtype[Any], place: str) -> None
         )
 
 
-class Scale:
-    """Which value is white. It is settled over all splits, so that a dark image or split stays dark."""
+class PixelScale:
+    """Finds which value is white: 1, 255 or 65535. One scale serves all splits, so dark images stay dark."""
 
     def __init__(self) -> None:
-        self._brightest = {"float": 0.0, "whole": 0.0}
+        self._brightest = {"float": 0.0, "integer": 0.0}
 
     def see(self, values: Array, place: str) -> None:
+        """Check the range of some pixels, and note the brightest. Call it on all images before `pixels`."""
         if values.dtype == np.uint8:
             return
         low, high = float(values.min()), float(values.max())
@@ -181,4 +190,4 @@ class Scale:
 
 
 def _kind(values: Array) -> str:
-    return "float" if values.dtype.kind == "f" else "whole"
+    return "float" if values.dtype.kind == "f" else "integer"

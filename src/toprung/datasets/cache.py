@@ -1,11 +1,14 @@
-"""Decoded datasets on disk, memory-mapped, so that they open at once and all workers share one copy."""
+"""Decoded datasets on disk, memory-mapped, so that they open at once and all workers share one copy.
+
+A cached dataset is a folder with about.json and, for each split, SPLIT-images.npy, SPLIT-labels.npy and
+maybe SPLIT-groups.npy.
+"""
 
 import json
 import os
 import shutil
 import time
-import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,38 +17,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.datasets.imageset import Images, ImageSet, Labels, Split
-from toprung.datasets.pictures import resize
-from toprung.errors import InputError
-from toprung.files.write import PARTIAL_SUFFIX, write_text, writing
-
-__all__ = ["building", "open_cached", "open_whole", "resize", "resized", "save_split", "seal"]
+from toprung.datasets.pictures import resize as resize  # FORWARDED
+from toprung.errors import InputError, WorkError
+from toprung.files.paths import cache_folder
+from toprung.files.write import PARTIAL_SUFFIX, publishing, scratch_folder, writing
 
 _ABANDONED_SECONDS = 7 * 24 * 3600
+# The fields of ImageSet that about.json holds.
 _SEQUENCES = ("classes", "native_size", "warnings", "skipped")
 _VALUES = ("fingerprint", "signature", "shared_images")
 
 
-def resized(data: ImageSet, size: int) -> ImageSet:
-    """The same dataset at size x size. It keeps the fingerprint of its source."""
-    if all(split.images.shape[1:3] == (size, size) for split in data.splits.values()):
-        return data
-    if data.at_size is not None:
-        again = data.at_size(size)
-        if again.fingerprint != data.fingerprint:
-            raise InputError("The images of a dataset changed while it was in use. Run again.")
-        return again
-    folder = data.folder / f"{size}px"
-    if found := open_whole(folder):
-        return found
-    with building(folder.parent) as partial:
-        for name, split in data.splits.items():
-            save_split(
-                partial, name, (resize(image, size) for image in split.images), split.labels, split.groups
-            )
-        return seal(partial, data, folder)
-
-
 def open_cached(folder: Path) -> ImageSet:
+    """The dataset that `save_cached` wrote to `folder`."""
     about = _about(folder)
     fields: dict[str, Any] = {key: tuple(about[key]) for key in _SEQUENCES if key in about}
     fields |= {key: about[key] for key in _VALUES if key in about}
@@ -54,33 +38,37 @@ def open_cached(folder: Path) -> ImageSet:
     )
 
 
-def open_whole(folder: Path) -> ImageSet | None:
-    """None where the folder is missing, or one of its files was cut or written to since it was sealed."""
+def open_if_intact(folder: Path) -> ImageSet | None:
+    """As `open_cached`, but None if the folder is missing or one of its files has changed."""
     try:
-        return open_cached(folder) if _about(folder)["files"] == _stamps(folder) else None
+        return open_cached(folder) if _about(folder)["files"] == _file_stamps(folder) else None
     except (OSError, ValueError, KeyError, TypeError, EOFError):
         return None
 
 
-@contextmanager
-def building(parent: Path) -> Iterator[Path]:
-    """A folder to write in, which is removed afterwards unless `seal` has moved it into place."""
-    partial = parent / (uuid.uuid4().hex[:12] + PARTIAL_SUFFIX)
+def save_cached(folder: Path, write_splits: Callable[[Path], ImageSet]) -> ImageSet:
+    """Make `folder` in one step, and open it. If another process makes it first, that copy is used.
+
+    `write_splits` calls `save_split` on the draft folder that it is given, and returns the dataset's
+    description. It must keep no split of the draft: Windows moves no folder while a file in it is mapped.
+    """
+    remove_abandoned(folder.parent)
     try:
-        with writing(parent):
-            partial.mkdir(parents=True)
-            for other in parent.glob(f"*{PARTIAL_SUFFIX}"):  # what a killed process left
-                with suppress(OSError):
-                    if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
-                        shutil.rmtree(other)
-            yield partial
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        with publishing(folder) as draft:
+            draft.mkdir()
+            _save_about(draft, write_splits(draft))
+            if folder.exists() and open_if_intact(folder) is None:
+                shutil.rmtree(folder, ignore_errors=True)
+    except WorkError:
+        if open_if_intact(folder) is None:
+            raise
+    return open_cached(folder)
 
 
 def save_split(
     folder: Path, name: str, images: Iterable[Images], labels: Labels, groups: Labels | None
 ) -> Split:
+    """Write one split, an image at a time, and return it memory-mapped."""
     # Plain writes, not a memory map: on a full disk that would end the process with SIGBUS.
     with (folder / f"{name}-images.npy").open("wb") as file:
         for row, image in enumerate(images):
@@ -94,34 +82,62 @@ def save_split(
     return _open_split(folder, name)
 
 
-def seal(partial: Path, data: ImageSet, folder: Path) -> ImageSet:
-    """Record what `data` says of the splits in `partial`, and move that to `folder`.
+def resized(data: ImageSet, size: int) -> ImageSet:
+    """The same dataset at size x size, with the same fingerprint."""
+    if all(split.images.shape[1:3] == (size, size) for split in data.splits.values()):
+        return data
+    if data.at_size is not None:
+        again = data.at_size(size)
+        if again.fingerprint != data.fingerprint:
+            raise InputError("The images of a dataset changed while it was in use. Run again.")
+        return again
 
-    Windows moves no folder while one of its files is mapped, so hold no split of `partial`.
-    """
-    for path in partial.glob("*.npy"):
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
+    def write_splits(draft: Path) -> ImageSet:
+        for name, split in data.splits.items():
+            images = (resize(image, size) for image in split.images)
+            save_split(draft, name, images, split.labels, split.groups)
+        return data
+
+    folder = data.folder / f"{size}px"
+    return open_if_intact(folder) or save_cached(folder, write_splits)
+
+
+def decoded_folder() -> Path:
+    """The part of the cache that holds decoded datasets."""
+    return cache_folder() / "decoded"
+
+
+@contextmanager
+def scratch_space() -> Iterator[Path]:
+    """A temporary folder in the cache, which has more room than /tmp often does."""
+    remove_abandoned(parent := decoded_folder())
+    with writing(parent), scratch_folder(parent) as scratch:
+        yield scratch
+
+
+def remove_abandoned(parent: Path) -> None:
+    """Remove the temporary folders that killed processes left in `parent`, which must be in the cache."""
+    with suppress(OSError):
+        for leftover in parent.glob(f"*{PARTIAL_SUFFIX}"):
+            if time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
+                shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _save_about(folder: Path, data: ImageSet) -> None:
+    for path in folder.glob("*.npy"):
         # Dated back, so that a later write shows even where the file system's clock is coarse.
         os.utime(path, (time.time(), time.time() - 10))
     about = {key: getattr(data, key) for key in (*_SEQUENCES, *_VALUES)}
-    splits = [name for name in ("train", "val", "test") if (partial / f"{name}-labels.npy").exists()]
-    write_text(partial / "about.json", json.dumps(about | {"splits": splits, "files": _stamps(partial)}))
-    try:
-        partial.rename(folder)
-    except OSError:
-        if found := open_whole(folder):  # another process finished first
-            return found
-        shutil.rmtree(folder, ignore_errors=True)
-        partial.rename(folder)
-    return open_cached(folder)
+    splits = [name for name in ("train", "val", "test") if (folder / f"{name}-labels.npy").exists()]
+    about |= {"splits": splits, "files": _file_stamps(folder)}
+    (folder / "about.json").write_text(json.dumps(about), encoding="utf-8")
 
 
 def _about(folder: Path) -> Any:
     return json.loads((folder / "about.json").read_text(encoding="utf-8"))
 
 
-def _stamps(folder: Path) -> dict[str, list[int]]:
+def _file_stamps(folder: Path) -> dict[str, list[int]]:
     return {path.name: [(stat := path.stat()).st_size, stat.st_mtime_ns] for path in folder.glob("*.npy")}
 
 
@@ -138,5 +154,5 @@ def _mapped(path: Path) -> NDArray[Any]:
     try:
         # Copy-on-write, because torch warns of read-only memory. Nothing writes to it.
         return np.asarray(np.load(path, mmap_mode="c"))
-    except OSError:  # the system will not promise room for a copy of a file larger than its memory
+    except OSError:  # the system refuses copy-on-write for a file larger than its memory
         return np.asarray(np.load(path, mmap_mode="r"))

@@ -7,11 +7,11 @@ from toprung.datasets.download import Mirror
 
 
 @dataclass(frozen=True)
-class Entry:
+class PublishedDataset:
     folders: Sequence[str]  # what a folder or file that holds this dataset is called
     mirrors: Sequence[Mirror]
     sizes: tuple[int, int, int]  # training images, test images, classes
-    signature: str | None = None  # see imageset.signature; None where we had no copy to take it from
+    signature: str | None = None  # see imageset.signature; None if it has not been computed
     classes: Sequence[str] = ()  # for formats that carry no names
     symbols: bool = False  # digits or letters, which a mirror image would change
 
@@ -30,7 +30,7 @@ def _cifar_folders(number: int, *unpacked: str) -> list[str]:
 _TORONTO = "https://www.cs.toronto.edu/~kriz/"
 
 CATALOGUE = {
-    "mnist": Entry(
+    "mnist": PublishedDataset(
         folders=("mnist", "MNIST"),
         mirrors=_idx_mirrors(
             [
@@ -44,7 +44,7 @@ CATALOGUE = {
         signature="9c657d1d8449c7a4",
         symbols=True,
     ),
-    "fashion-mnist": Entry(
+    "fashion-mnist": PublishedDataset(
         folders=("fashion-mnist", "fashion_mnist", "FashionMNIST"),
         mirrors=_idx_mirrors(
             [
@@ -69,7 +69,7 @@ CATALOGUE = {
             "Ankle boot",
         ),
     ),
-    "kmnist": Entry(
+    "kmnist": PublishedDataset(
         folders=("kmnist", "KMNIST"),
         mirrors=_idx_mirrors(
             ["http://codh.rois.ac.jp/kmnist/dataset/kmnist/"],
@@ -80,7 +80,7 @@ CATALOGUE = {
         classes=("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"),
         symbols=True,
     ),
-    "cifar10": Entry(
+    "cifar10": PublishedDataset(
         folders=_cifar_folders(10, "cifar-10-batches-bin", "cifar-10-batches-py"),
         mirrors=[
             Mirror(
@@ -99,7 +99,7 @@ CATALOGUE = {
         signature="7be6fde9ca26e69b",
         classes=("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"),
     ),
-    "cifar100": Entry(
+    "cifar100": PublishedDataset(
         folders=_cifar_folders(100, "cifar-100-binary", "cifar-100-python"),
         mirrors=[
             Mirror(_TORONTO, {"cifar-100-binary.tar.gz": "md5:03b5dce01913d631647c71ecec9e9cb8"}),
@@ -107,7 +107,7 @@ CATALOGUE = {
         ],
         sizes=(50_000, 10_000, 100),
     ),
-    "svhn": Entry(
+    "svhn": PublishedDataset(
         folders=("svhn", "SVHN"),
         mirrors=[
             Mirror(
@@ -121,7 +121,7 @@ CATALOGUE = {
         sizes=(73_257, 26_032, 10),
         symbols=True,
     ),
-    "tiny-imagenet": Entry(
+    "tiny-imagenet": PublishedDataset(
         folders=("tiny-imagenet-200", "tiny-imagenet-200.zip", "tiny-imagenet", "tiny_imagenet"),
         mirrors=[
             Mirror(

@@ -1,43 +1,83 @@
-"""From a source to its images in the cache. It is decoded only if one of its files has changed."""
+"""Decoding a source's images into the cache. That is done again only if one of its files has changed."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from toprung.datasets.arrange import Arrangement, arrange_dataset, arrange_test_set, shared_note
-from toprung.datasets.cache import building, open_whole, save_split, seal
-from toprung.datasets.imageset import ImageSet, Split, chunks, fingerprint, signature
-from toprung.datasets.listing import UNSPLIT, Listing, Source, some
-from toprung.datasets.pool import Pool, fill_pool
+from toprung.datasets.arrange import Arrangement, Membership, arrange_dataset, arrange_test_set, shared_note
+from toprung.datasets.cache import decoded_folder, open_if_intact, save_cached, save_split, scratch_space
+from toprung.datasets.imageset import Images, ImageSet, Split, chunks, fingerprint, signature
+from toprung.datasets.listing import UNSPLIT, ListedImage, Listing, Source, some
+from toprung.datasets.pictures import KEPT_SIDE, BadImage, load_picture, resize
 from toprung.errors import InputError
-from toprung.files.paths import cache_folder
 from toprung.phrases import counted
 
-_LAYOUT = 2  # raise it when a reader gives other pixels, or the cached files change
+MAX_IMAGES = 10_000_000
+_CACHE_VERSION = 2  # raise it when a reader gives other pixels, or the cached files change
 _DARK = 16
+_PROGRESS_SECONDS = 10
+log = logging.getLogger("toprung")
 
 
 @dataclass(frozen=True)
-class Options:
+class DecodeOptions:
     image_size: int = 32
     split_seed: int = 0
     skip_bad: bool = False
-    test_classes: tuple[str, ...] = ()  # given, the source is an extra test set for these classes
-    numbered: tuple[str, ...] = ()  # what the labels 0, 1, 2... of that test set stand for
+    test_classes: tuple[str, ...] = ()  # if given, the source is an extra test set for these classes
+    numbered: tuple[str, ...] = ()  # the classes that the labels 0, 1, 2... of that test set stand for
 
 
-def decoded(source: Source, options: Options) -> ImageSet:
-    key = json.dumps(
-        [_LAYOUT, str(source.path), options.test_classes, options.numbered, _stamps(source.files)]
-    )
-    stem = cache_folder() / "decoded" / hashlib.sha256(key.encode()).hexdigest()[:24]
-    # Only decoding tells whether the size and the seed matter to this source.
+class _StoredImage(NamedTuple):
+    native_size: tuple[int, int]
+    digest: bytes
+    shape: tuple[int, ...]
+    offset: int  # in the file of pixels
+
+
+@dataclass(frozen=True)
+class _DecodedImages:
+    """All of a source's images in one scratch file, before their splits and their size are known."""
+
+    file: Path
+    stored: Sequence[_StoredImage]
+    memberships: Sequence[Membership]  # one for each stored image
+    unusable: Sequence[str]  # "place: cause" for each image that was left out
+    unlabelled_tests: int  # the size of a test split that has no labels at all
+
+    @property
+    def keeps_native_size(self) -> bool:
+        sizes = {image.native_size for image in self.stored}
+        return len(sizes) == 1 and max(sizes.pop()) <= KEPT_SIDE
+
+    def images(self, rows: Iterable[int], size: int | None) -> Iterator[Images]:
+        """The images at `rows`: in colour if any image is, and at size x size if a size is given."""
+        channels = max(image.shape[2] for image in self.stored)
+        with self.file.open("rb") as file:
+            for row in rows:
+                height, width, depth = shape = self.stored[row].shape
+                file.seek(self.stored[row].offset)
+                image = np.frombuffer(file.read(height * width * depth), np.uint8).reshape(shape)
+                image = image if size is None else resize(image, size)
+                yield image if depth == channels else image.repeat(channels, axis=2)
+
+
+def decoded(source: Source, options: DecodeOptions) -> ImageSet:
+    """The source's images from the cache, decoded first if they are not there."""
+    stamps = [_file_stamp(file) for file in source.files]
+    key = json.dumps([_CACHE_VERSION, str(source.path), options.test_classes, options.numbered, stamps])
+    stem = decoded_folder() / hashlib.sha256(key.encode()).hexdigest()[:24]
+    # Only decoding tells whether the size and the seed matter to this source, so look for all four cases.
     folders = (_folder(stem, options, sized, seeded) for sized in (False, True) for seeded in (False, True))
-    data = next(filter(None, map(open_whole, folders)), None) or _decode(source, options, stem)
+    data = next(filter(None, map(open_if_intact, folders)), None) or _decode(source, options, stem)
     _check_usable(source, data.skipped, options)
     if data.folder.name.endswith("px"):
         return replace(data, at_size=lambda size: decoded(source, replace(options, image_size=size)))
@@ -45,7 +85,7 @@ def decoded(source: Source, options: Options) -> ImageSet:
 
 
 def shared_with(tests: ImageSet, other: ImageSet) -> int:
-    """How many test images of `tests` stand in the training or validation split of `other`."""
+    """How many test images of `tests` are also in the training or validation split of `other`."""
     return _count_shared(tests.folder, other.folder, other.splits)
 
 
@@ -54,80 +94,106 @@ def _count_shared(tests: Path, other: Path, splits: Iterable[str]) -> int:
     return int(np.isin(np.load(tests / "test-digests.npy"), np.concatenate(seen)).sum()) if seen else 0
 
 
-def _stamps(files: Sequence[Path]) -> list[object]:
-    def stamp(file: Path) -> object:
-        try:
-            stat = file.stat()
-        except (OSError, ValueError):
-            return str(file)  # it is named as missing once it is read
-        return str(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-    return [stamp(file) for file in files]
+def _file_stamp(file: Path) -> object:
+    try:
+        stat = file.stat()
+    except (OSError, ValueError):
+        return str(file)  # decoding will report it as missing
+    return str(file), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def _folder(stem: Path, options: Options, sized: bool, seeded: bool) -> Path:
-    return stem.with_name(
-        stem.name + f"-seed{options.split_seed}" * seeded + f"-{options.image_size}px" * sized
-    )
+def _folder(stem: Path, options: DecodeOptions, sized: bool, seeded: bool) -> Path:
+    seed = f"-seed{options.split_seed}" if seeded else ""
+    size = f"-{options.image_size}px" if sized else ""
+    return stem.with_name(f"{stem.name}{seed}{size}")
 
 
-def _check_usable(source: Source, bad: Sequence[str], options: Options) -> None:
-    if bad and not options.skip_bad:
-        lines = "".join(f"\n  {line}" for line in bad)
+def _check_usable(source: Source, unusable: Sequence[str], options: DecodeOptions) -> None:
+    if unusable and not options.skip_bad:
+        lines = "".join(f"\n  {line}" for line in unusable)
         raise InputError(
-            f"{source.path} has {counted(len(bad), 'unusable image')}:{lines}\n"
-            "Mend or remove each, or go on without them with --skip-bad."
+            f"{source.path} has {counted(len(unusable), 'unusable image')}:{lines}\n"
+            "Fix or remove them, or leave them out with --skip-bad."
         )
 
 
-def _decode(source: Source, options: Options, stem: Path) -> ImageSet:
-    with building(stem.parent) as scratch, building(stem.parent) as partial:
-        listing = source.read(source, scratch)
-        pool = _pool(source, listing, options, scratch / "pixels")
-        _check_usable(source, pool.bad, options)
-        if not pool.entries:
+def _decode(source: Source, options: DecodeOptions, stem: Path) -> ImageSet:
+    with scratch_space() as scratch:
+        listing = source.read(scratch)
+        listed = _test_images(listing) if options.test_classes else listing.images()
+        found = _decode_images(source.path, listed, options.image_size, scratch / "pixels")
+        _check_usable(source, found.unusable, options)
+        if not found.stored:
             raise InputError(f"{source.path} has no usable image with a class. Add labelled images.")
         if options.test_classes:
-            plan = arrange_test_set(source.path, pool.entries, options.test_classes, options.numbered)
+            plan = arrange_test_set(source.path, found.memberships, options.test_classes, options.numbered)
         else:
-            plan = arrange_dataset(source.path, pool.entries, listing.class_order, options.split_seed)
-        size = None if pool.is_kept_as_it_is else options.image_size
-        data = _write(partial, source.path.name, pool, plan, size)
-        data = replace(data, warnings=(*listing.notes, *data.warnings))
-        return seal(partial, data, _folder(stem, options, size is not None, plan.used_seed))
+            plan = arrange_dataset(source.path, found.memberships, listing.class_order, options.split_seed)
+        size = None if found.keeps_native_size else options.image_size
+        notes = [*listing.notes, *_skipped_notes(source.path.name, found), *plan.notes]
+        write_splits = partial(_write_splits, source.path.name, found, plan, size, notes)
+        return save_cached(_folder(stem, options, size is not None, plan.used_seed), write_splits)
 
 
-def _pool(source: Source, listing: Listing, options: Options, file: Path) -> Pool:
-    if not options.test_classes:
-        return fill_pool(source.path, listing.items(), options.image_size, file)
-    labelled = {item.split for item in listing.items() if item.label is not None}
+def _test_images(listing: Listing) -> Iterator[ListedImage]:
+    """What an extra test set is made of: its test split, or the nearest to one that has labels."""
+    labelled = {image.split for image in listing.images() if image.label is not None}
     split = next((split for split in ("test", "val", "train") if split in labelled), UNSPLIT)
-    items = (item for item in listing.items() if item.split == split)
-    return fill_pool(source.path, items, options.image_size, file)
+    return (image for image in listing.images() if image.split == split)
 
 
-def _write(folder: Path, name: str, pool: Pool, plan: Arrangement, size: int | None) -> ImageSet:
-    """Save the splits, and give all else that is known of them."""
-    digests = np.array([entry.digest for entry in pool.entries], dtype="S16")
+def _decode_images(source: Path, listed: Iterable[ListedImage], size: int, path: Path) -> _DecodedImages:
+    stored: list[_StoredImage] = []
+    memberships: list[Membership] = []
+    unusable: list[str] = []
+    unlabelled_tests: list[str] = []
+    has_test_labels, offset, reported = False, 0, time.monotonic()
+    with path.open("wb") as file:
+        for image in listed:
+            if image.label is None:
+                left_out = unlabelled_tests if image.split == "test" else unusable
+                left_out.append(f"{image.place}: it has no class")
+                continue
+            has_test_labels |= image.split == "test"
+            try:
+                pixels, native_size, digest = load_picture(image.content, size)
+            except BadImage as error:
+                unusable.append(f"{image.place}: {error}")
+                continue
+            stored.append(_StoredImage(native_size, digest, pixels.shape, offset))
+            memberships.append(Membership(image.split, image.label, image.group))
+            offset += file.write(pixels.tobytes())
+            if len(stored) > MAX_IMAGES:
+                raise InputError(f"{source} is past the limit of {MAX_IMAGES:,} images. Give a part of it.")
+            if time.monotonic() - reported > _PROGRESS_SECONDS:
+                reported = time.monotonic()
+                log.info("Decoding %s: %s so far", source.name, counted(len(stored), "image"))
+    if has_test_labels:
+        return _DecodedImages(path, stored, memberships, unusable + unlabelled_tests, 0)
+    return _DecodedImages(path, stored, memberships, unusable, len(unlabelled_tests))
+
+
+def _write_splits(
+    name: str, found: _DecodedImages, plan: Arrangement, size: int | None, notes: Sequence[str], folder: Path
+) -> ImageSet:
+    """Save the splits in `folder`, and return the dataset's description, without its splits."""
+    digests = np.array([image.digest for image in found.stored], dtype="S16")
     splits, originals = {}, {}
     for split, rows in plan.rows.items():
         labels, groups = plan.labels[rows], None if plan.groups is None else plan.groups[rows]
-        splits[split] = save_split(folder, split, pool.images(rows.tolist(), size), labels, groups)
+        splits[split] = save_split(folder, split, found.images(rows.tolist(), size), labels, groups)
         np.save(folder / f"{split}-digests.npy", digests[rows])
+        # Resized images are fingerprinted by their originals' digests, which do not depend on the size.
         originals[split] = Split(digests[rows].view(np.uint8).reshape(-1, 16), labels, groups)
     shared = _count_shared(folder, folder, splits)
-    height, width = np.rint(np.median([entry.native_size for entry in pool.entries], axis=0))
-    notes = [
-        *_pool_notes(name, pool),
-        *plan.notes,
-        *shared_note(name, shared, len(splits["test"]), "its training or validation split"),
-    ]
+    height, width = np.rint(np.median([image.native_size for image in found.stored], axis=0))
+    warnings = [*notes, *shared_note(name, shared, len(splits["test"]), "its training or validation split")]
     if not any(
         split.images[part].max() > _DARK for split in splits.values() for part in chunks(split.images)
     ):
-        notes.append(
+        warnings.append(
             f"No pixel of {name} is brighter than {_DARK} of 255, so few shades are left. "
-            "If its images use only a part of their range, as 12 bits in a 16-bit file do, stretch them."
+            "If its images use only a part of their range, as 12 bits in a 16-bit file do, rescale them."
         )
     return ImageSet(
         classes=plan.classes,
@@ -137,14 +203,15 @@ def _write(folder: Path, name: str, pool: Pool, plan: Arrangement, size: int | N
         signature=signature(len(plan.classes), splits),
         native_size=(int(height), int(width)),
         shared_images=shared,
-        warnings=tuple(notes),
-        skipped=tuple(pool.bad),
+        warnings=tuple(warnings),
+        skipped=tuple(found.unusable),
     )
 
 
-def _pool_notes(name: str, pool: Pool) -> Iterable[str]:
-    if pool.bad:
-        yield f"{name} is used without {counted(len(pool.bad), 'unusable image')}: {some(pool.bad, 5)}."
-    if pool.unlabelled_tests:
-        size = counted(pool.unlabelled_tests, "image")
-        yield f"The test split of {name} ({size}) has no labels, and is not used."
+def _skipped_notes(name: str, found: _DecodedImages) -> Iterator[str]:
+    if found.unusable:
+        count = counted(len(found.unusable), "unusable image")
+        yield f"{name} is used without {count}: {some(found.unusable, 5)}."
+    if found.unlabelled_tests:
+        count = counted(found.unlabelled_tests, "image")
+        yield f"The test split of {name} ({count}) has no labels, and is not used."

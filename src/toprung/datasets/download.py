@@ -27,7 +27,7 @@ class _MirrorFailed(Exception):
 
 
 def download(name: str, mirrors: Sequence[Mirror], folder: Path) -> Path:
-    """Fill `folder` from one mirror. Returns it, or the file where that mirror has just one."""
+    """Fill `folder` from the first mirror that works. Returns the folder, or its only file."""
     failures = []
     for mirror in mirrors:
         try:

@@ -1,4 +1,4 @@
-"""Labelled images in one shape, whatever file they came from."""
+"""LabelledArrays images in one shape, whatever file they came from."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +16,7 @@ Labels = NDArray[np.int64]  # positions in the list of classes
 class Split:
     images: Images
     labels: Labels
-    groups: Labels | None = None  # rows with one number show the same object
+    groups: Labels | None = None  # images with the same number show the same object
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -35,10 +35,10 @@ class ImageSet:
     fingerprint: str  # of the source's pixels, labels and groups, in order; the same at any size
     signature: str  # the same for any order of the rows
     native_size: tuple[int, int] = (0, 0)  # median height and width, before any shrinking
-    shared_images: int = 0  # test images that also stand in training or validation
+    shared_images: int = 0  # test images that are also in training or validation
     warnings: tuple[str, ...] = ()  # whole sentences: what was skipped, shared or assumed
     skipped: tuple[str, ...] = ()  # each unusable image, with its cause
-    # Where the cache holds resampled images, another size is made from the originals again.
+    # Set if the cache holds resized images: it decodes the originals at another size.
     at_size: "Callable[[int], ImageSet] | None" = field(default=None, compare=False, repr=False)
 
 
@@ -49,6 +49,7 @@ def chunks(images: Images, size: int = 1 << 24) -> Iterator[slice]:
 
 
 def fingerprint(classes: int, splits: Mapping[str, Split]) -> str:
+    """A SHA-256 of the pixels, labels and groups, in order. It is part of every stage's id."""
     digest = hashlib.sha256(f"{classes} classes".encode())
     for name, split in sorted(splits.items()):
         digest.update(f"{name}{split.images.shape}".encode())
@@ -61,7 +62,7 @@ def fingerprint(classes: int, splits: Mapping[str, Split]) -> str:
 
 
 def signature(classes: int, splits: Mapping[str, Split]) -> str:
-    """A digest of each class's count and pixel sum: it recognises a dataset in any wrapper or order."""
+    """A digest of each class's count and pixel sum, which recognises a dataset in any format or order."""
     digest = hashlib.sha256()
     for _, split in sorted(splits.items()):
         sums = np.zeros(classes, dtype="<i8")

@@ -1,4 +1,4 @@
-"""What every reader gives: a source's labelled images one at a time, not yet decoded."""
+"""What every reader returns: a source's labelled images one at a time, not yet decoded."""
 
 import os
 import re
@@ -15,76 +15,81 @@ from toprung.errors import InputError
 UNSPLIT = "all"
 SPLIT_NAMES = {"train": "training", "val": "validation", "test": "test"}
 MULTI_LABEL = "Multi-label data is not supported: give each image exactly one class."
-MAX_WHOLE_BYTES = 8 << 30  # for the few things that cannot be read a piece at a time
+MAX_WHOLE_BYTES = 8 << 30  # for the few arrays that cannot be read a piece at a time
 
-_SPELLINGS = {
+_SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainset", "trn"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "testset", "eval", "evaluation", "holdout"), "test"),
 }
-_LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_SYSTEM_FILES = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 
 
-class Item(NamedTuple):
+class ListedImage(NamedTuple):
     split: str  # train, val, test or UNSPLIT
     label: str | None  # the name of its class; None where the source gives none
-    image: Images | bytes | Path  # pixels, or an image file
+    content: Images | bytes | Path  # its pixels, or an image file
     place: str  # how a message names it
     group: str | None = None
 
 
 @dataclass(frozen=True)
 class Listing:
-    items: Callable[[], Iterable[Item]]  # may be called again
-    class_order: Sequence[str] = ()  # where the source numbers its classes
-    notes: Sequence[str] = ()  # whole sentences: what the reader assumed or passed over
+    images: Callable[[], Iterable[ListedImage]]  # may be called again
+    class_order: Sequence[str] = ()  # the class names, if the source numbers them
+    notes: Sequence[str] = ()  # whole sentences: what the reader assumed or left out
+    root: Path | None = None  # the folder that holds the image files, if it is not the source's own
 
 
 @dataclass(frozen=True)
 class Source:
+    """A dataset that a reader has recognised, but not read yet."""
+
     path: Path
     files: Sequence[Path]  # all that the reader will read: a change to one makes the cache stale
-    read: Callable[["Source", Path], Listing]  # is also given a scratch folder
+    read: Callable[[Path], Listing]  # is given a scratch folder, which lasts until the images are decoded
     known_as: str | None = None  # the catalogue name, for a format that only one dataset has
 
 
 def split_named(name: str) -> str | None:
-    """The split that one word of `name` spells, as in Training, seg_test or mnist_train."""
+    """The split that a word of `name` stands for, as in Training, seg_test or mnist_train; or None."""
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    found = {_SPELLINGS[word] for word in words if word in _SPELLINGS}
+    found = {_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS}
     return "train" if found == {"train", "val"} else found.pop() if len(found) == 1 else None
 
 
-def is_litter(name: str) -> bool:
-    """What operating systems and notebooks leave among a user's files."""
-    return name.startswith(".") or name.lower() in _LITTER
+def is_system_file(name: str) -> bool:
+    """Whether operating systems and notebooks leave files of this name among a user's own."""
+    return name.startswith(".") or name.lower() in _SYSTEM_FILES
 
 
 def children(folder: Path) -> list[Path]:
+    """A folder's entries in natural order, without system files. Empty if it is not a folder."""
     names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208  (names sort faster than paths)
-    return [folder / name for name in sorted(names, key=natural_order) if not is_litter(name)]
+    return [folder / name for name in sorted(names, key=natural_order) if not is_system_file(name)]
 
 
 def class_name(text: str) -> str:
-    """macOS spells an accent as two characters, and other systems as one."""
+    """`text` stripped and in Unicode NFC, since macOS writes an accent as a second character."""
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode().strip())
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Runs of digits sort as numbers: 2 before 10, and -2 before -1."""
+    """A sort key by which runs of digits compare as numbers: 2 before 10, and -2 before -1."""
     name = unicodedata.normalize("NFC", name)
     parts = re.split(r"((?:^-)?[0-9]{1,18})", name)
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
 def some(names: Iterable[object], most: int = 10) -> str:
-    """Classes and files are short and each may need mending, so more of them are named."""
+    """A list for a message. Up to ten classes or files are named, since each may need fixing."""
     return phrases.some(names, most)
 
 
 def check_size(size: int, place: object) -> None:
+    """Refuse to read `size` bytes into memory if that is past the limit."""
     if size > MAX_WHOLE_BYTES:
         raise InputError(
             f"{place} unpacks to {size / 2**30:,.1f} GiB, past the limit of {MAX_WHOLE_BYTES >> 30} GiB "
-            "for what must be read at once. Save it as class folders or as Parquet."
+            "for data that must be read all at once. Save it as class folders or as Parquet."
         )

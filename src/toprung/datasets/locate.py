@@ -1,40 +1,48 @@
-"""From a catalogue name or a path to an opened dataset."""
+"""Opening a dataset. A "reference" is what the user calls it by: a catalogue name or a path."""
 
+import difflib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
+from typing import TypeAlias
 
 from toprung.datasets.arrange import class_gap_notes, shared_note
+from toprung.datasets.cache import remove_abandoned
 from toprung.datasets.catalogue import CATALOGUE
-from toprung.datasets.decode import Options, decoded, shared_with
+from toprung.datasets.decode import DecodeOptions, decoded, shared_with
 from toprung.datasets.imageset import ImageSet
 from toprung.datasets.listing import Source
-from toprung.datasets.memory import store_in_memory
-from toprung.datasets.readers import FORMS, detect, parquet
-from toprung.datasets.search import find_published, recognise
+from toprung.datasets.memory import store_in_memory as store_in_memory  # FORWARDED
+from toprung.datasets.readers import CLASS_FOLDERS, READERS, detect, is_image_dataset, parquet
+from toprung.datasets.search import catalogue_name, find_published
 from toprung.errors import InputError, suggest
+from toprung.files.paths import Place, cache_folder
 
-__all__ = ["Dataset", "dataset_name", "open_dataset", "open_test_set", "store_in_memory"]
+Datasets: TypeAlias = Place | Mapping[str, object] | Sequence[Place | Mapping[str, object]]
 
-_EXTENSION = re.compile(r"(\.(tar|csv|tsv))?\.(npz|tar|gz|tgz|bz2|xz|zip|csv|tsv|parquet)$", re.IGNORECASE)
 _SYMBOL_WORDS = re.compile(r"(?<![a-z])(digits?|letters?|[ekq]?mnist|svhn|usps)(?![a-z])")
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """An opened dataset, with the name that reports give it."""
+
     name: str
     data: ImageSet
     symbols: bool  # known to hold digits or letters
     warnings: tuple[str, ...] = ()  # whole sentences, for the report
     native_size: tuple[int, int] = (0, 0)  # median height and width, before any shrinking
-    shared_images: int = 0  # test images that also stand in training or validation
+    shared_images: int = 0  # test images that are also in training or validation
 
 
 def dataset_name(reference: str) -> str:
-    """A path's last part without its extension. Either kind of slash divides it."""
-    return _EXTENSION.sub("", PureWindowsPath(reference).name)
+    """A path's last part without its format's suffix. Both / and \\ separate the parts."""
+    suffixes = [suffix.split(".")[1:] for reader in READERS for suffix in reader.suffixes]
+    inner = "|".join(parts[0] for parts in suffixes if len(parts) > 1)  # as in .tar.gz and .csv.zip
+    last = "|".join(parts[-1] for parts in suffixes)
+    return re.sub(rf"(?i)(\.({inner}))?\.({last})$", "", PureWindowsPath(reference).name)
 
 
 def open_dataset(
@@ -45,14 +53,18 @@ def open_dataset(
     skip_bad: bool = False,
     image_size: int = 32,
 ) -> Dataset:
-    """Large images, and images of mixed sizes, come at `image_size`. `resized` gives any other size."""
-    name, options = dataset_name(reference), Options(image_size, split_seed, skip_bad)
+    """Find, decode and cache a dataset. `data_dirs` are searched first for a catalogue name.
+
+    Small images of one size keep it, and all others come at `image_size`; `cache.resized` gives any size.
+    `split_seed` draws the test split of a source that has none. `skip_bad` leaves out unusable images.
+    """
+    name, options = dataset_name(reference), DecodeOptions(image_size, split_seed, skip_bad)
     if reference in CATALOGUE:
         entry, data = CATALOGUE.get(reference), find_published(reference, data_dirs, options)[1]
     else:
         source = _source_at(reference)
         data = decoded(source, options)
-        entry = CATALOGUE.get(recognise(source, data) or "")
+        entry = CATALOGUE.get(catalogue_name(source, data) or "")
     if entry and entry.classes and data.classes == tuple(map(str, range(len(entry.classes)))):
         data = replace(data, classes=tuple(entry.classes))
     by_name = bool(_SYMBOL_WORDS.search(name.lower())) and "fashion" not in name.lower()
@@ -68,8 +80,8 @@ def open_test_set(
     skip_bad: bool = False,
     image_size: int = 32,
 ) -> ImageSet:
-    """An extra test set for `like`: only `splits["test"]`, labelled by position in the classes of `like`."""
-    options, classes = Options(image_size, skip_bad=skip_bad), like.data.classes
+    """An extra test set for `like`. It has only `splits["test"]`, labelled with the classes of `like`."""
+    options, classes = DecodeOptions(image_size, skip_bad=skip_bad), like.data.classes
     if reference in CATALOGUE:
         source = find_published(reference, data_dirs, options)[0]
         numbered = tuple(CATALOGUE[reference].classes)
@@ -85,6 +97,42 @@ def open_test_set(
     return replace(data, shared_images=shared, warnings=(*data.warnings, *notes))
 
 
+def references_of(given: object) -> list[str]:
+    """The references for `Datasets` as a Python caller gives them. Data in memory is saved in the cache."""
+    if isinstance(given, str | os.PathLike):
+        return [os.path.expanduser(given)]  # noqa: PTH111  (a Path would drop the ./ of ./mnist)
+    if isinstance(given, Mapping):
+        remove_abandoned(folder := cache_folder() / "memory")
+        return [str(store_in_memory(name, value, folder, in_cache=True)) for name, value in given.items()]
+    if isinstance(given, list | tuple):
+        return [reference for each in given for reference in references_of(each)]
+    raise InputError(
+        f'A dataset of type {type(given).__name__} was given without a name. Give it as {{"name": dataset}}.'
+    )
+
+
+def one_dataset(*given: object) -> str:
+    """As `references_of`, where exactly one dataset is wanted."""
+    match given:
+        case [str() | os.PathLike() as only]:
+            return references_of(only)[0]
+        case [Mapping() as only] if len(only) == 1:
+            return references_of(only)[0]
+    raise InputError('Give one image dataset: a catalogue name, a path, or {"name": (images, labels)}.')
+
+
+def holds_images(reference: str) -> bool:
+    """Whether `reference` is an image dataset, and not models' results."""
+    from toprung.store.plan import PLAN  # it loads pydantic, which opening a dataset does not need
+
+    path = Path(reference)
+    if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
+        # A catalogue name, or a misspelt one, which `open_dataset` then points out.
+        return not path.suffix and bool(difflib.get_close_matches(reference.lower(), CATALOGUE, cutoff=0.8))
+    is_study_folder = (path / PLAN).is_file()
+    return not is_study_folder and is_image_dataset(path)
+
+
 def _source_at(reference: str) -> Source:
     path, name = Path(os.path.abspath(reference)), dataset_name(reference)  # noqa: PTH100  (keeps a link's name)
     if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on a name that is too long)
@@ -93,5 +141,6 @@ def _source_at(reference: str) -> Source:
             + suggest(name, CATALOGUE)
         )
     if (source := detect(path)) is None:
-        raise InputError(f"{path} is no dataset that toprung can read. Give {FORMS}.")
+        formats = "; ".join(each.description for each in (CLASS_FOLDERS, *READERS) if each.description)
+        raise InputError(f"{path} is not a dataset that toprung can read. Give one of these: {formats}.")
     return source

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,38 +15,48 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from toprung.datasets.arrays import Array, Scale, check_layout, distinct_names, label_names, split_place
-from toprung.datasets.cache import building
+from toprung.datasets.arrays import Array, PixelScale, check_layout, distinct_names, label_names, split_place
 from toprung.datasets.listing import MULTI_LABEL, UNSPLIT, split_named
 from toprung.datasets.pictures import BadImage, as_pillow, upright_pixels
 from toprung.errors import InputError
+from toprung.files.write import publishing, scratch_folder, writing
 
 _FILE_NAME = re.compile(r'[^\\/:*?"<>|\x00-\x1f.][^\\/:*?"<>|\x00-\x1f]{0,119}')
-_FORMS = (
+_REMEDY = (
     'Give (images, labels), a torch Dataset of such pairs, or a dict of those by "train", "val" and "test".'
 )
 
 
-class _Row(NamedTuple):
+class _SpooledImage(NamedTuple):
     split: str
     label: str | None
     shape: tuple[int, ...]
     dtype: str
 
 
-def store_in_memory(name: str, value: object, folder: Path) -> Path:
-    """Write `value` to NAME.parquet in `folder`, unless that file already holds the same."""
+def store_in_memory(name: str, value: object, folder: Path, *, in_cache: bool = False) -> Path:
+    """Write the dataset `value` to NAME.parquet in `folder`, unless that file already holds it.
+
+    A file there that this function did not write is never replaced, unless `in_cache` says that the whole
+    folder is toprung's.
+    """
     if not _FILE_NAME.fullmatch(name):
         raise InputError(
             f"The dataset name {name!r} cannot be a file's name. Use letters, digits and dashes."
         )
     source, path = f"The dataset '{name}'", folder / f"{name}.parquet"
+    stored_digest = _stored_digest(path)
+    if stored_digest is None and os.path.lexists(path) and not in_cache:
+        raise InputError(
+            f"{source} would be saved as {path}, which exists and was not written by toprung. "
+            "Move it away, give the dataset another name, or choose another output folder."
+        )
     splits = _by_split(source, value)
     names = {split: _class_names(part) for split, part in splits.items()}
     order = next(filter(None, names.values()), [])
-    scale, digest, rows = Scale(), hashlib.sha256(), []
+    scale, digest, rows = PixelScale(), hashlib.sha256(), []
     # One pass over the user's object, since it may be slow or random, and larger than memory.
-    with building(folder) as scratch, (scratch / "pixels").open("w+b") as spool:
+    with writing(folder), scratch_folder(folder) as scratch, (scratch / "pixels").open("w+b") as spool:
         for split, part in splits.items():
             place, layouts, labels = split_place(source, split), [], []
             for image, label in _pairs(place, part):
@@ -59,13 +70,15 @@ def store_in_memory(name: str, value: object, folder: Path) -> Path:
             if len({len(label) for label in labels}) > 1:
                 raise InputError(f"{place}: the images differ in their number of labels. {MULTI_LABEL}")
             named = label_names(np.array(labels), names[split] or order, place)
-            rows += [_Row(split, label, *layout) for label, layout in zip(named, layouts, strict=True)]
+            rows += [
+                _SpooledImage(split, label, *layout) for label, layout in zip(named, layouts, strict=True)
+            ]
         digest.update(json.dumps([order, rows]).encode())
-        if _stored_digest(path) != digest.hexdigest():
+        if stored_digest != digest.hexdigest():
             spool.seek(0)
             about = {"classes": json.dumps(order), "digest": digest.hexdigest()}
-            _write(scratch / "data", _records(rows, spool, scale), about, UNSPLIT not in splits)
-            (scratch / "data").replace(path)
+            with publishing(path) as draft:
+                _write(draft, _records(rows, spool, scale), about, UNSPLIT not in splits)
     return path
 
 
@@ -74,24 +87,25 @@ def _by_split(source: str, value: object) -> dict[str, Any]:
         return {UNSPLIT: value}
     splits = {split_named(str(key)) or "": part for key, part in value.items()}
     if not splits or "" in splits or len(splits) < len(value):
-        raise InputError(f"{source} has the keys {list(value)}. {_FORMS}")
+        raise InputError(f"{source} has the keys {list(value)}. {_REMEDY}")
     return dict(sorted(splits.items()))
 
 
 def _class_names(part: Any) -> list[str]:
-    """torchvision's datasets have `classes`, and a Subset has a `dataset`."""
+    """The names of the labels 0, 1, 2...: torchvision's datasets have `classes`, and a Subset a `dataset`."""
     if (classes := getattr(part, "classes", None)) is not None:
         return distinct_names(classes) if isinstance(classes, Sequence | np.ndarray) else []
     return _class_names(part.dataset) if hasattr(part, "dataset") else []
 
 
 def _pairs(place: str, part: Any) -> Iterator[Sequence[Any]]:
+    """(image, label) for each image of one split, in any of the accepted forms."""
     if isinstance(part, tuple | list) and len(part) == 2 and not isinstance(part[0], tuple):
         columns = [_as_array(column, place) if hasattr(column, "__array__") else column for column in part]
         try:
             images, labels = map(len, columns)
         except TypeError:
-            raise InputError(f"{place}: its images or its labels are not a sequence. {_FORMS}") from None
+            raise InputError(f"{place}: its images or its labels are not a sequence. {_REMEDY}") from None
         if images != labels:
             raise InputError(f"{place}: {images:,} images but {labels:,} labels. Give one for each image.")
         samples: Iterable[Any] = zip(*columns, strict=True)
@@ -102,10 +116,10 @@ def _pairs(place: str, part: Any) -> Iterator[Sequence[Any]]:
     elif hasattr(part, "__len__") and hasattr(part, "__getitem__"):
         samples = (part[row] for row in range(len(part)))
     else:
-        raise InputError(f"{place}: it is of type {type(part).__name__}. {_FORMS}")
+        raise InputError(f"{place}: it is of type {type(part).__name__}. {_REMEDY}")
     for sample in samples:
         if not isinstance(sample, tuple | list) or len(sample) != 2:
-            raise InputError(f"{place}: an item is a {type(sample).__name__}, not (image, label). {_FORMS}")
+            raise InputError(f"{place}: an item is a {type(sample).__name__}, not (image, label). {_REMEDY}")
         yield sample
 
 
@@ -118,10 +132,10 @@ def _as_array(value: Any, place: str) -> Array:
             value = value.float() if "bfloat" in str(value.dtype) else value
         return np.asarray(value)
     except (BadImage, OSError, ValueError) as error:
-        raise InputError(f"{place}: an item cannot be read ({error}). Mend or remove it.") from error
+        raise InputError(f"{place}: an item cannot be read ({error}). Fix or remove it.") from error
 
 
-def _records(rows: Iterable[_Row], spool: IO[bytes], scale: Scale) -> Iterator[dict[str, Any]]:
+def _records(rows: Iterable[_SpooledImage], spool: IO[bytes], scale: PixelScale) -> Iterator[dict[str, Any]]:
     for row in rows:
         content = spool.read(math.prod(row.shape) * np.dtype(row.dtype).itemsize)
         image, png = scale.pixels(np.frombuffer(content, row.dtype).reshape(row.shape)), io.BytesIO()
@@ -141,8 +155,11 @@ def _write(path: Path, records: Iterator[dict[str, Any]], about: dict[str, str],
 
 
 def _stored_digest(path: Path) -> str | None:
+    """The digest of the data in a file that `store_in_memory` wrote. None for any other file."""
     import pyarrow.parquet
 
     with suppress(OSError, ValueError), path.open("rb") as file:
-        return str((pyarrow.parquet.read_schema(file).metadata or {}).get(b"digest", b"").decode())
+        about = pyarrow.parquet.read_schema(file).metadata or {}
+        if b"classes" in about and re.fullmatch(rb"[0-9a-f]{64}", about.get(b"digest", b"")):
+            return str(about[b"digest"].decode())
     return None

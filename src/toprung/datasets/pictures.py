@@ -19,18 +19,18 @@ KEPT_SIDE = 128  # images up to this size are cached as they are, if all have on
 # Not all that Pillow knows: for EPS it would run Ghostscript on the file.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000", "TGA")
 _READABLE = "jpg jpeg jpe jfif png bmp gif tif tiff webp ppm pgm pbm pnm avif jp2 tga"
-# These count as images too, so that they are named as unreadable and not passed over.
+# These count as images too, so that they are reported as unreadable and not ignored.
 _UNREADABLE = "heic heif jxl dcm dng cr2 cr3 nef arw psd svg"
 SUFFIXES = tuple(f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split())
-_DRAFT_SIDE = 512
-_WHITE_INK = 230
+_DRAFT_SIDE = 512  # JPEGs from this size up are decoded at a reduced size
+_NEARLY_WHITE = 230
 
 
 class BadImage(Exception):
-    """Its text is the cause, to follow the image's name."""
+    """An unusable image. The message is the cause, to follow the image's name."""
 
 
-class Picture(NamedTuple):
+class LoadedImage(NamedTuple):
     pixels: Images
     native_size: tuple[int, int]
     digest: bytes  # of the original, so the same whatever size was asked for
@@ -48,12 +48,14 @@ def resize(image: Images, size: int) -> Images:
 
 
 def base64_png(picture: Image.Image) -> str:
+    """The image as a PNG file in base64, for a page to embed."""
     buffer = io.BytesIO()
     picture.save(buffer, "PNG")
     return base64.b64encode(buffer.getvalue()).decode()
 
 
 def as_pillow(image: Images) -> Image.Image:
+    """A height x width x (1 or 3) array as a Pillow image."""
     return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
 
 
@@ -61,10 +63,10 @@ def _as_pixels(image: Image.Image) -> Images:
     return np.atleast_3d(np.asarray(image))
 
 
-def load_picture(image: Images | bytes | Path, size: int) -> Picture:
-    """The image as it is where it is small, else at size x size."""
+def load_picture(image: Images | bytes | Path, size: int) -> LoadedImage:
+    """Decode pixels or an image file. An image larger than KEPT_SIDE is resized to size x size."""
     if isinstance(image, np.ndarray):
-        picture = _whole(image)
+        picture = _from_pixels(image)
     else:
         picture = _decode(image if isinstance(image, bytes) else _file_content(image), size)
     if max(picture.native_size) <= KEPT_SIDE:
@@ -72,11 +74,11 @@ def load_picture(image: Images | bytes | Path, size: int) -> Picture:
     return picture._replace(pixels=resize(picture.pixels, size))
 
 
-def _whole(pixels: Images) -> Picture:
+def _from_pixels(pixels: Images) -> LoadedImage:
     pixels = np.ascontiguousarray(pixels)
     digest = hashlib.sha256(str(pixels.shape).encode())
     digest.update(pixels.data)
-    return Picture(pixels, (pixels.shape[0], pixels.shape[1]), digest.digest()[:16])
+    return LoadedImage(pixels, (pixels.shape[0], pixels.shape[1]), digest.digest()[:16])
 
 
 def _file_content(path: Path) -> bytes:
@@ -90,7 +92,7 @@ def _file_content(path: Path) -> bytes:
         raise BadImage(f"it cannot be read ({error.strerror})") from error
 
 
-def _decode(content: bytes, size: int) -> Picture:
+def _decode(content: bytes, size: int) -> LoadedImage:
     past_limit = f"past the limit of {MAX_PIXELS:,} pixels"
     if not content:
         raise BadImage("it is empty")
@@ -103,13 +105,13 @@ def _decode(content: bytes, size: int) -> Picture:
             if width * height > MAX_PIXELS:
                 raise BadImage(f"it is {width:,} x {height:,}, {past_limit}")
             if image.format not in ("JPEG", "MPO") or min(width, height) < _DRAFT_SIDE:
-                return _whole(upright_pixels(image))
+                return _from_pixels(upright_pixels(image))
             # A photograph decodes several times faster at a fraction of its size. The pixels then
             # depend on `size`, so the digest is that of the file.
             image.draft(None, (4 * size, 4 * size))
             turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             native_size = (width, height) if turned else (height, width)
-            return Picture(upright_pixels(image), native_size, hashlib.sha256(content).digest()[:16])
+            return LoadedImage(upright_pixels(image), native_size, hashlib.sha256(content).digest()[:16])
     except Image.DecompressionBombError as error:
         raise BadImage(f"it is {past_limit}") from error
     except UnidentifiedImageError as error:
@@ -121,6 +123,7 @@ def _decode(content: bytes, size: int) -> Picture:
 
 
 def upright_pixels(image: Image.Image) -> Images:
+    """A Pillow image of any mode as height x width x (1 or 3) bytes, turned as its EXIF data says."""
     image.load()
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
@@ -136,8 +139,10 @@ def upright_pixels(image: Image.Image) -> Images:
 
 
 def without_alpha(pixels: Images) -> Images:
-    """Lay an image on white; or on black, where all that it shows is nearly white and would vanish."""
-    ink, alpha = as_pillow(pixels[..., :-1]), as_pillow(pixels[..., -1:])
-    shown = np.asarray(ink.convert("L"))[pixels[..., -1] > 0]
-    ground = Image.new(ink.mode, ink.size, "black" if shown.size and shown.min() >= _WHITE_INK else "white")
-    return _as_pixels(Image.composite(ink, ground, alpha))
+    """Lay an image with an alpha channel on white; or on black if it is nearly white and would vanish."""
+    colours, alpha = as_pillow(pixels[..., :-1]), as_pillow(pixels[..., -1:])
+    shown = np.asarray(colours.convert("L"))[pixels[..., -1] > 0]
+    background = Image.new(
+        colours.mode, colours.size, "black" if shown.size and shown.min() >= _NEARLY_WHITE else "white"
+    )
+    return _as_pixels(Image.composite(colours, background, alpha))

@@ -8,13 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
 
 from toprung.datasets.imageset import Images, Labels, chunks
-from toprung.datasets.sample import evenly_by_class
-from toprung.datasets.splits import Rows
-from toprung.stats.classes import rank_in_class
+from toprung.datasets.splits import Rows, evenly_by_class, folds_of
 from toprung.stats.proportions import Floats
 
 COMPONENTS = 128
-FOLDS = 5
 _IMAGES_FOR_COMPONENTS = 4_000
 _MOST_TRAINED = 20_000
 _MOST_LOGITS = 2_000_000  # images x classes, which sets the cost of a step
@@ -22,7 +19,10 @@ _STEPS = 100
 
 
 def principal_features(images: Images) -> Floats:
-    """The leading components of the pixels. Brightness and contrast of the whole set do not matter."""
+    """The pixels' leading principal components, as count x at most COMPONENTS.
+
+    They do not change with the brightness or contrast of the whole set.
+    """
     pixels = images.reshape(len(images), -1)
     fitted = pixels[:: -(-len(pixels) // _IMAGES_FOR_COMPONENTS)].astype(np.float32)
     centre = fitted.mean(axis=0)
@@ -41,7 +41,10 @@ def principal_features(images: Images) -> Floats:
 def out_of_fold_predictions(
     features: Floats, labels: Labels, queries: Rows, groups: Labels | None = None
 ) -> Labels:
-    """Each query's class, by a model that saw neither it nor its group. The rows must be in random order."""
+    """The predicted class of each row in `queries`, by a model trained on neither it nor its group.
+
+    `features` is count x features, with its rows in random order.
+    """
     folds = folds_of(labels, groups)
     classes = len(np.unique(labels))
     most = min(_MOST_TRAINED, max(4 * classes, _MOST_LOGITS // classes))
@@ -60,12 +63,3 @@ def out_of_fold_predictions(
             model.fit(features[trained], labels[trained])
         predicted[held] = model.predict(features[queries[held]])
     return predicted
-
-
-def folds_of(labels: Labels, groups: Labels | None) -> Labels:
-    if groups is None:
-        # A fifth of each class in order, so that queries from the front of a large set need only one fit.
-        return np.asarray(FOLDS * rank_in_class(labels) // np.bincount(labels)[labels])
-    _, first, owner = np.unique(groups, return_index=True, return_inverse=True)
-    dealt_class_by_class = np.argsort(np.lexsort((first, labels[first]))) % FOLDS
-    return dealt_class_by_class[owner]

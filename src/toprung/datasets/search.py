@@ -1,29 +1,31 @@
-"""Finding a catalogue dataset on this machine, and downloading it only where it is nowhere."""
+"""Finding a catalogue dataset on this machine, or else downloading it."""
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from toprung.datasets.catalogue import CATALOGUE, Entry
-from toprung.datasets.decode import Options, decoded
+from toprung.datasets.catalogue import CATALOGUE, PublishedDataset
+from toprung.datasets.decode import DecodeOptions, decoded
 from toprung.datasets.download import download
 from toprung.datasets.imageset import ImageSet
 from toprung.datasets.listing import Source
-from toprung.datasets.readers import detect, detect_published
+from toprung.datasets.readers import detect, detect_in_catalogue_formats
 from toprung.errors import InputError
 from toprung.files.paths import cache_folder
 
 DEBIAN_DATASETS = Path("/usr/share/datasets")
 
 
-def recognise(source: Source, data: ImageSet) -> str | None:
+def catalogue_name(source: Source, data: ImageSet) -> str | None:
+    """Which dataset of the catalogue this is, going by its pixels or else its format; or None."""
     return next(
         (name for name, entry in CATALOGUE.items() if entry.signature == data.signature), source.known_as
     )
 
 
-def find_published(name: str, data_dirs: Sequence[Path], options: Options) -> tuple[Source, ImageSet]:
+def find_published(name: str, data_dirs: Sequence[Path], options: DecodeOptions) -> tuple[Source, ImageSet]:
+    """The first copy of the catalogue's dataset `name`, decoded. It is downloaded if there is none."""
     entry, downloads = CATALOGUE[name], cache_folder() / "downloads" / name
     searched = []
     for root in _search_roots(data_dirs):
@@ -32,18 +34,18 @@ def find_published(name: str, data_dirs: Sequence[Path], options: Options) -> tu
             is_named = bool({place.name, place.parent.name} & set(entry.folders))
             is_download = place.is_relative_to(downloads)
             try:
-                if (source := (detect if is_named else detect_published)(place)) is None:
+                if (source := (detect if is_named else detect_in_catalogue_formats)(place)) is None:
                     continue
                 data = decoded(source, options)
             except InputError as error:
-                # Half a download is taken up again, and an unnamed folder may hold anything.
+                # An incomplete download is fetched again, and a folder of another name may hold anything.
                 if is_named and not is_download:
                     raise
                 remarks.append(str(error).splitlines()[0])
                 continue
-            found, differences = recognise(source, data), _differences(name, data, place)
+            found, differences = catalogue_name(source, data), _differences(name, data, place)
             if is_download and differences:
-                remarks.append(f"{place} holds a part of it")
+                remarks.append(f"{place} holds an incomplete download")
             elif found == name or (is_named and found is None):
                 return source, replace(data, warnings=(*differences, *data.warnings))
             else:
@@ -74,15 +76,17 @@ def _search_roots(data_dirs: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(root.resolve() for root in roots))
 
 
-def _places(root: Path, entry: Entry) -> Iterator[Path]:
+def _places(root: Path, entry: PublishedDataset) -> Iterator[Path]:
+    """The paths in `root` where a copy may be, the likeliest first."""
     for folder in (*(root / name for name in entry.folders), root):
-        # What lies inside comes first, lest a folder with a copy in it be taken for class folders.
+        # Subfolders come first, or a folder with a copy inside would be read as class folders.
         if folder != root:
             yield from (folder / name for name in entry.folders)
         yield from (folder / "raw", folder)
 
 
 def _differences(name: str, data: ImageSet, place: Path) -> list[str]:
+    """A warning, if the copy at `place` differs from the published dataset."""
     entry = CATALOGUE[name]
     sizes = len(data.splits["train"]), len(data.splits["test"]), len(data.classes)
     if sizes == entry.sizes and entry.signature in (None, data.signature):

@@ -1,4 +1,4 @@
-"""Which training images are trained on, and which are held back to validate."""
+"""Stratified splits and folds of a dataset's rows, which keep groups together."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,10 +6,11 @@ from numpy.typing import NDArray
 from toprung.datasets.imageset import Labels
 from toprung.stats.classes import rank_in_class
 
-Rows = NDArray[np.int64]
+Rows = NDArray[np.int64]  # positions in a split
 
 TEST_SHARE = 0.2
-RARE = 3  # a class of this many images gets one to validate on, or the best epoch would be blind to it
+FOLDS = 5
+_FEWEST_TO_VALIDATE = 3  # a class this large always gets a validation image, so that it counts in selection
 
 
 def train_and_validation(
@@ -20,25 +21,40 @@ def train_and_validation(
     seed: int,
     groups: Labels | None = None,
 ) -> tuple[Rows, Rows]:
-    """Sample `train_size` rows, then hold `validation` of them back. Both steps keep the class shares.
+    """The sorted rows for training and for validation, both with the classes' shares kept.
 
-    Every class keeps a training image. None stands for all rows, and for no validation rows.
-    Rows with the same number in `groups` stay on one side, so the shares are then only approached.
+    `train_size` rows are sampled (None: all), and the share `validation` of them is held out (None: none).
+    Every class keeps a training image. Rows of one group stay on one side, so shares are then approximate.
     """
     counts = np.bincount(labels)
     present = np.minimum(counts, 1)
     kept = counts if train_size is None else present + _shares(counts - present, train_size - present.sum())
     held = _shares(kept - present, 0 if validation is None else max(1, round(validation * kept.sum())))
     if validation is not None:
-        held = np.maximum(held, kept >= RARE)
+        held = np.maximum(held, kept >= _FEWEST_TO_VALIDATE)
     return _divide(labels, kept, held, seed, None if validation is None else groups)
 
 
 def train_and_test(labels: Labels, *, seed: int, groups: Labels | None = None) -> tuple[Rows, Rows]:
-    """Hold out TEST_SHARE of each class. However rare, a class with two images has one on each side."""
+    """The sorted rows for training and for testing: TEST_SHARE of each class, at least one if it has two."""
     counts = np.bincount(labels)
     held = np.minimum(np.maximum(np.rint(TEST_SHARE * counts), 1), np.maximum(counts - 1, 0))
     return _divide(labels, counts, held.astype(np.int64), seed, groups)
+
+
+def folds_of(labels: Labels, groups: Labels | None) -> Labels:
+    """Each row's fold, from 0 to FOLDS - 1, stratified by class. Rows of one group share a fold."""
+    if groups is None:
+        # A fifth of each class in order, so that queries from the front of a large set need only one fit.
+        return np.asarray(FOLDS * rank_in_class(labels) // np.bincount(labels)[labels])
+    _, first, owner = np.unique(groups, return_index=True, return_inverse=True)
+    fold_of_group = np.argsort(np.lexsort((first, labels[first]))) % FOLDS
+    return fold_of_group[owner]
+
+
+def evenly_by_class(labels: Labels, total: int) -> Rows:
+    """At most `total` positions, taking the classes in turn, so that a rare class gives all it has."""
+    return np.sort(np.argsort(rank_in_class(labels), kind="stable")[:total])
 
 
 def _divide(labels: Labels, kept: Rows, held: Rows, seed: int, groups: Labels | None) -> tuple[Rows, Rows]:
@@ -70,7 +86,7 @@ def _shares(counts: Rows, total: int) -> Rows:
 def _whole_groups(
     labels: Labels, groups: Labels, wanted: Rows, random: np.random.RandomState
 ) -> NDArray[np.bool_]:
-    """Hold back whole groups until each class has about `wanted` rows there.
+    """Hold out whole groups until each class has about `wanted` rows there.
 
     Not scikit-learn's StratifiedGroupKFold: it gives only shares of 1/k, and may leave a class untrained.
     """

@@ -1,40 +1,95 @@
-"""Which reader a path needs, and which files that reader will read."""
+"""The table of image formats, and finding which of them a path is in.
 
-from collections.abc import Callable, Sequence
+To add a format, write a module with `recognise(path) -> Source | None`, whose Source has a function `read`
+that lists the images, and give it a line in READERS. `svhn.py` is a short example.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from toprung.datasets.listing import Source, children
-from toprung.datasets.readers import archive, cifar, folders, idx, npz, parquet, svhn, tables, tiny_imagenet
-from toprung.files.archives import reading
-
-FORMS = (
-    "a folder with a folder of images for each class; a CSV file of paths and labels, or of pixels; Parquet; "
-    "an .npz file; a folder of IDX files or of CIFAR batches; or a zip or tar file of one of those"
+from toprung.datasets.pictures import is_image_name
+from toprung.datasets.readers import (
+    archive,
+    cifar,
+    csv_files,
+    folders,
+    idx,
+    npz,
+    parquet,
+    svhn,
+    tiny_imagenet,
 )
-_PUBLISHED = (idx.find, cifar.find, svhn.find, tiny_imagenet.find, parquet.find)
+from toprung.errors import InputError
+from toprung.files.archives import ARCHIVE_SUFFIXES, reading
+
 _MOST_WRAPPERS = 8
 
 
-def detect_published(path: Path) -> Source | None:
-    """Only the forms that the catalogue's datasets come in: a folder that may hold anything is not walked."""
-    return _first(path, _PUBLISHED)
+@dataclass(frozen=True)
+class Reader:
+    recognise: Callable[[Path], Source | None]
+    description: str = ""  # for the message that lists the formats
+    suffixes: tuple[str, ...] = ()  # of a dataset that is a single file
+    # For a format that models' results also come in: whether a path in this format holds images.
+    holds_images: Callable[[Path], bool] = lambda path: True
+    in_catalogue: bool = False  # whether datasets of the catalogue come in this format
 
 
-def detect(path: Path, depth: int = 0) -> Source | None:
-    # A ladder is refused before its list of items can pass for a table of images.
-    finders = (*_PUBLISHED, npz.find, parquet.refuse_several, tables.find)
-    if source := archive.find(path, detect) or _first(path, finders):
-        return source
-    if source := _first(path / "raw", [idx.find]):  # torchvision's layout
-        return source
+# The first that recognises a path reads it.
+READERS = (
+    Reader(lambda path: archive.recognise(path, detect), "a zip or tar archive", ARCHIVE_SUFFIXES),
+    Reader(idx.recognise, "a folder of IDX files", in_catalogue=True),
+    Reader(cifar.recognise, "a folder of CIFAR batches", in_catalogue=True),
+    Reader(svhn.recognise, in_catalogue=True),
+    Reader(tiny_imagenet.recognise, in_catalogue=True),
+    Reader(parquet.recognise, "Parquet files", (".parquet",), parquet.holds_images, in_catalogue=True),
+    Reader(npz.recognise, "an .npz file", (".npz",), npz.holds_images),
+    Reader(parquet.refuse_several),  # before CSV, or a ladder's list of items would pass for a dataset
+    Reader(
+        csv_files.recognise, "a CSV file of paths or of pixels", csv_files.SUFFIXES, csv_files.holds_images
+    ),
+    Reader(lambda path: idx.recognise(path / "raw")),  # torchvision's layout
+)
+# Tried last, since it takes any folder with images below it.
+CLASS_FOLDERS = Reader(folders.recognise, "a folder of images for each class", (), folders.holds_images)
+
+
+def detect(path: Path) -> Source | None:
+    """The dataset at `path`, or None if no reader recognises it."""
+    return found[1] if (found := _find(path)) else None
+
+
+def detect_in_catalogue_formats(path: Path) -> Source | None:
+    """As `detect`, without walking a folder that may hold anything."""
+    found = _first(path, (reader for reader in READERS if reader.in_catalogue))
+    return found[1] if found else None
+
+
+def is_image_dataset(path: Path) -> bool:
+    """Whether an existing path holds images, and not models' results in a format that serves both."""
+    if path.is_file():
+        name = path.name.lower()
+        return any(reader.holds_images(path) for reader in READERS if name.endswith(reader.suffixes))
+    try:
+        found = _find(path.absolute())
+    except InputError:  # a dataset with a fault, or results in files named train and test
+        return any(is_image_name(file.name) or parquet.has_image_column(file) for file in path.rglob("*"))
+    return found is not None and found[0].holds_images(found[1].path)
+
+
+def _find(path: Path, depth: int = 0) -> tuple[Reader, Source] | None:
+    if found := _first(path, READERS):
+        return found
     with reading(path):
-        inside = [child for child in children(path) if child.is_dir() or npz.find(child)]
-    # Archives, and unpacking them, wrap a dataset in folders of one entry.
-    if len(inside) == 1 and depth < _MOST_WRAPPERS and (source := detect(inside[0], depth + 1)):
-        return source
-    return _first(path, [folders.find])
+        inside = [child for child in children(path) if child.is_dir() or npz.recognise(child)]
+    # Packing and unpacking often wrap a dataset in folders with one entry.
+    if len(inside) == 1 and depth < _MOST_WRAPPERS and (found := _find(inside[0], depth + 1)):
+        return found
+    return _first(path, [CLASS_FOLDERS])
 
 
-def _first(path: Path, finders: Sequence[Callable[[Path], Source | None]]) -> Source | None:
+def _first(path: Path, readers: Iterable[Reader]) -> tuple[Reader, Source] | None:
     with reading(path):
-        return next(filter(None, (find(path) for find in finders)), None)
+        return next(((reader, source) for reader in readers if (source := reader.recognise(path))), None)

@@ -1,4 +1,4 @@
-"""A zip or tar file of any other form. It is unpacked into scratch space for as long as decoding takes."""
+"""A zip or tar archive of any other format. It is unpacked into scratch space while it is decoded."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -6,34 +6,36 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from toprung.datasets.listing import Item, Listing, Source, is_litter
+from toprung.datasets.listing import ListedImage, Listing, Source, is_system_file
 from toprung.errors import InputError
 from toprung.files.archives import ARCHIVE_SUFFIXES, points_outside, unpack
 
 Detect = Callable[[Path], Source | None]
 
 
-def find(path: Path, detect: Detect) -> Source | None:
+def recognise(path: Path, detect: Detect) -> Source | None:
+    """`detect` finds the dataset among the unpacked files."""
     if path.name.lower().endswith(ARCHIVE_SUFFIXES) and path.is_file():
-        return Source(path, [path], partial(_read, detect))
+        return Source(path, [path], partial(_read, path, detect))
     return None
 
 
-def _read(detect: Detect, source: Source, scratch: Path) -> Listing:
-    folder = scratch / "unpacked" / source.path.name
-    unpack(source.path, folder, skip=is_litter)
+def _read(path: Path, detect: Detect, scratch: Path) -> Listing:
+    folder = scratch / "unpacked" / path.name
+    unpack(path, folder, skip=is_system_file)
 
     def renamed(text: str) -> str:
-        return text.replace(str(folder), str(source.path))
+        """Messages name a file by its place in the archive, not in scratch space."""
+        return text.replace(str(folder), str(path))
 
     @contextmanager
-    def naming_the_archive() -> Iterator[None]:
+    def renaming_errors() -> Iterator[None]:
         try:
             yield
         except InputError as error:
             raise InputError(renamed(str(error))) from error
 
-    with naming_the_archive():
+    with renaming_errors():
         if (inner := detect(folder)) is None:
             raise InputError(
                 f"{folder} holds no dataset that toprung can read. "
@@ -41,11 +43,11 @@ def _read(detect: Detect, source: Source, scratch: Path) -> Listing:
             )
         for file in inner.files:
             if not Path(os.path.normpath(file)).is_relative_to(folder):
-                raise points_outside(source.path, str(file).removeprefix(f"{folder}{os.sep}"))
-        listing = inner.read(inner, scratch)
+                raise points_outside(path, str(file).removeprefix(f"{folder}{os.sep}"))
+        listing = inner.read(scratch)
 
-    def items() -> Iterator[Item]:
-        with naming_the_archive():
-            yield from (item._replace(place=renamed(item.place)) for item in listing.items())
+    def images() -> Iterator[ListedImage]:
+        with renaming_errors():
+            yield from (image._replace(place=renamed(image.place)) for image in listing.images())
 
-    return Listing(items, listing.class_order, [renamed(note) for note in listing.notes])
+    return Listing(images, listing.class_order, [renamed(note) for note in listing.notes], root=folder)

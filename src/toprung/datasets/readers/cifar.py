@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from toprung.datasets.arrays import Array, Labelled, Stack, array_listing
+from toprung.datasets.arrays import Array, LabelledArrays, LazyArray, array_listing
 from toprung.datasets.listing import Listing, Source, check_size, children
 from toprung.errors import InputError
 from toprung.files.archives import reading
@@ -18,27 +18,31 @@ _CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt", "batches.meta", "met
 _PIXELS = 3 * 32 * 32
 
 
-def find(path: Path) -> Source | None:
+def recognise(path: Path) -> Source | None:
     batches = [file for file in children(path) if _BATCH.fullmatch(file.name) and file.is_file()]
-    # A folder with both forms holds each image twice.
+    # A folder with both the binary and the Python version holds each image twice.
     batches = [file for file in batches if file.suffix] or batches
-    return Source(path, [*batches, *(path / name for name in _CLASS_LISTS)], _read) if batches else None
+    files = [*batches, *(path / name for name in _CLASS_LISTS)]
+    return Source(path, files, lambda scratch: _read(path, batches)) if batches else None
 
 
-def _read(source: Source, scratch: Path) -> Listing:
+def _read(path: Path, files: list[Path]) -> Listing:
     batches: dict[str, list[tuple[Array, Array]]] = {}
-    files = [file for file in source.files if _BATCH.fullmatch(file.name)]
     for file in files:
         with reading(file):
-            batch = _binary(file.name, _content(file)) if file.suffix else _python(file, _content(file))
+            batch = (
+                _binary_batch(file.name, _content(file))
+                if file.suffix
+                else _python_batch(file, _content(file))
+            )
         batches.setdefault("test" if file.name.startswith("test") else "train", []).append(batch)
     splits = {}
     for split, parts in batches.items():
         rows, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
-        splits[split] = Labelled(Stack.of(rows.reshape(-1, 3, 32, 32)), labels)
+        splits[split] = LabelledArrays(LazyArray.of(rows.reshape(-1, 3, 32, 32)), labels)
     numbered = sum(file.name.startswith("data_batch") for file in files)
-    notes = [f"{source.path.name} has {numbered} training batches, where CIFAR-10 has 5."]
-    return array_listing(source.path, splits, _class_names(source.path), notes * (numbered not in (0, 5)))
+    note = f"{path.name} has {numbered} training batches, where CIFAR-10 has 5."
+    return array_listing(path, splits, _class_names(path), [] if numbered in (0, 5) else [note])
 
 
 def _content(file: Path) -> bytes:
@@ -46,15 +50,15 @@ def _content(file: Path) -> bytes:
     return file.read_bytes()
 
 
-def _binary(name: str, content: bytes) -> tuple[Array, Array]:
+def _binary_batch(name: str, content: bytes) -> tuple[Array, Array]:
     label_bytes = 1 if "batch" in name else 2  # CIFAR-100 has a coarse label before the fine one
     if not content or len(content) % (label_bytes + _PIXELS):
-        raise ValueError(f"its size is no multiple of one image's {label_bytes + _PIXELS:,} bytes")
+        raise ValueError(f"its size is not a multiple of one image's {label_bytes + _PIXELS:,} bytes")
     rows = np.frombuffer(content, np.uint8).reshape(-1, label_bytes + _PIXELS)
     return rows[:, label_bytes:], rows[:, label_bytes - 1]
 
 
-def _python(path: Path, content: bytes) -> tuple[Array, Array]:
+def _python_batch(path: Path, content: bytes) -> tuple[Array, Array]:
     batch = _unpickle(path, content)
     labels = batch.get("fine_labels", batch.get("labels"))
     if labels is None or not isinstance(batch.get("data"), np.ndarray):
@@ -81,10 +85,10 @@ def _text(value: object) -> str:
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """A pickle can call any function it names, so admit only those that rebuild an array."""
+    """A pickle can call any function it names, so allow only those that rebuild an array."""
 
     def find_class(self, module: str, name: str) -> Any:
-        # numpy 2 moved numpy.core, and both spellings are on disks.
+        # numpy 2 moved numpy.core, and pickles exist with either name.
         wanted = module.replace("numpy.core", "numpy._core"), name
         if wanted == ("numpy", "dtype"):
             return _plain_dtype
@@ -124,4 +128,4 @@ def _unpickle(path: Path, content: bytes) -> dict[str, Any]:
         OverflowError,
         MemoryError,
     ) as error:
-        raise ValueError(f"it is no CIFAR batch: {error}") from error
+        raise ValueError(f"it is not a CIFAR batch: {error}") from error

@@ -22,19 +22,22 @@ _LIKE_A_GROUP = ("patient", "subject", "object", "lesion", "specimen", "serial",
 
 
 def column(headers: Sequence[str], names: Sequence[str]) -> int | None:
+    """The position of the header that matches the earliest of `names`, or None."""
     keys = [key(header) for header in headers]
     return next((keys.index(name) for name in names if name in keys), None)
 
 
 def split_in(cell: object, place: str) -> str:
+    """The split that a cell names. `place` says where the cell is, for the error."""
     if split := split_named(str(cell)):
         return split
     raise InputError(
-        f"{place}: {cell!r} is no split. Write train, val or test in every row, or rename that column."
+        f"{place}: {cell!r} is not a split. Write train, val or test in every row, or rename that column."
     )
 
 
 def group_notes(file: Path, headers: Sequence[str]) -> list[str]:
+    """A warning if an unused column, such as patient_id, looks like groups."""
     alike = column(headers, [word + end for word in _LIKE_A_GROUP for end in ("", "id")])
     if alike is None or column(headers, GROUP) is not None:
         return []

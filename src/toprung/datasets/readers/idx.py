@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from toprung.datasets.arrays import Array, Labelled, Readable, Stack, array_listing, read_pieces
+from toprung.datasets.arrays import Array, LabelledArrays, LazyArray, Readable, array_listing, read_pieces
 from toprung.datasets.listing import Listing, Source, check_size, children
 from toprung.errors import InputError
 from toprung.files.archives import open_unzipped
@@ -18,18 +18,18 @@ _NAME = re.compile(r".*?(train|t10k|test)[-_](images|labels)[-.]idx\d[-.]ubyte(\
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def find(path: Path) -> Source | None:
+def recognise(path: Path) -> Source | None:
     files = [file for file in children(path) if _NAME.fullmatch(file.name) and file.is_file()]
-    return Source(path, files, _read) if files else None
+    return Source(path, files, lambda scratch: _read(path, files)) if files else None
 
 
-def _read(source: Source, scratch: Path) -> Listing:
-    path, chosen = source.path, dict[tuple[str, str], Path]()
-    for file in source.files:
+def _read(path: Path, files: list[Path]) -> Listing:
+    chosen: dict[tuple[str, str], Path] = {}
+    for file in files:
         match = _NAME.fullmatch(file.name.lower())
         assert match
         first = chosen.setdefault(("train" if match[1] == "train" else "test", match[2]), file)
-        # torchvision leaves each file both zipped and unzipped; any other twin is a second dataset.
+        # torchvision leaves each file both zipped and unzipped; any other pair is a second dataset.
         if not file.name.lower().startswith(first.name.lower()[: match.end(2)]):
             raise InputError(f"{path} holds both {first.name} and {file.name}. Give each dataset a folder.")
     # The two test files alone make an extra test set.
@@ -41,25 +41,25 @@ def _read(source: Source, scratch: Path) -> Listing:
     return array_listing(
         path,
         {
-            split: Labelled(_stack(chosen[split, "images"]), _whole(chosen[split, "labels"]))
+            split: LabelledArrays(_lazy_array(chosen[split, "images"]), _whole_array(chosen[split, "labels"]))
             for split in splits
         },
     )
 
 
-def _stack(path: Path) -> Stack:
+def _lazy_array(path: Path) -> LazyArray:
     def pieces() -> Iterator[Array]:
         with _opened(path) as (file, shape, dtype):
             yield from read_pieces(file, shape, dtype)
 
     with _opened(path) as (_, shape, dtype):
-        return Stack(shape, dtype, pieces)
+        return LazyArray(shape, dtype, pieces)
 
 
-def _whole(path: Path) -> Array:
-    stack = _stack(path)
-    check_size(math.prod(stack.shape) * stack.dtype.itemsize, path)
-    return np.concatenate(list(stack.pieces()) or [np.empty(0)])
+def _whole_array(path: Path) -> Array:
+    array = _lazy_array(path)
+    check_size(math.prod(array.shape) * array.dtype.itemsize, path)
+    return np.concatenate(list(array.pieces()) or [np.empty(0)])
 
 
 @contextmanager

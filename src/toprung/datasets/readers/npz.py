@@ -4,13 +4,13 @@ import math
 import tokenize
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from toprung.datasets.arrays import Array, Labelled, Stack, array_listing, read_pieces
+from toprung.datasets.arrays import Array, LabelledArrays, LazyArray, array_listing, read_pieces
 from toprung.datasets.listing import UNSPLIT, Listing, Source, check_size, split_named
 from toprung.errors import InputError
 from toprung.files.archives import reading
@@ -23,12 +23,20 @@ _ROLES = {
 _CLASS_LISTS = ("classes", "class_names", "label_names")
 
 
-def find(path: Path) -> Source | None:
-    return Source(path, [path], _read) if path.suffix.lower() == ".npz" and path.is_file() else None
+def recognise(path: Path) -> Source | None:
+    if path.suffix.lower() == ".npz" and path.is_file():
+        return Source(path, [path], lambda scratch: _read(path))
+    return None
 
 
-def _read(source: Source, scratch: Path) -> Listing:
-    path = source.path
+def holds_images(path: Path) -> bool:
+    """A dataset has images and labels, whereas models' results are one array."""
+    with suppress(InputError), reading(path), zipfile.ZipFile(path) as archive:
+        return len(archive.namelist()) > 1
+    return False
+
+
+def _read(path: Path) -> Listing:
     with reading(path), zipfile.ZipFile(path) as archive:
         members = {member.lower().removesuffix(".npy"): member for member in archive.namelist()}
     found: dict[str, dict[str, str]] = {}
@@ -47,29 +55,29 @@ def _read(source: Source, scratch: Path) -> Listing:
             f"y_train and so on), or images and labels. It has: {', '.join(members) or 'none'}."
         )
     splits = {
-        split: Labelled(
-            _stack(path, roles["images"]),
-            _whole(path, roles["labels"]),
-            _whole(path, roles["groups"]).ravel() if "groups" in roles else None,
+        split: LabelledArrays(
+            _lazy_array(path, roles["images"]),
+            _whole_array(path, roles["labels"]),
+            _whole_array(path, roles["groups"]).ravel() if "groups" in roles else None,
         )
         for split, roles in found.items()
     }
     names = next(
-        (_whole(path, members[name]).ravel().tolist() for name in _CLASS_LISTS if name in members), []
+        (_whole_array(path, members[name]).ravel().tolist() for name in _CLASS_LISTS if name in members), []
     )
     return array_listing(path, splits, names)
 
 
-def _stack(path: Path, member: str) -> Stack:
+def _lazy_array(path: Path, member: str) -> LazyArray:
     def pieces() -> Iterator[Array]:
         with _opened(path, member) as (file, shape, _, dtype):
             yield from read_pieces(file, shape, dtype)
 
     with _opened(path, member) as (_, shape, is_fortran, dtype):
-        return Stack.of(_whole(path, member)) if is_fortran else Stack(shape, dtype, pieces)
+        return LazyArray.of(_whole_array(path, member)) if is_fortran else LazyArray(shape, dtype, pieces)
 
 
-def _whole(path: Path, member: str) -> Array:
+def _whole_array(path: Path, member: str) -> Array:
     with _opened(path, member) as (file, shape, is_fortran, dtype):
         check_size(size := math.prod(shape) * dtype.itemsize, f"{path}: {member}")
         return np.frombuffer(file.read(size + 1), dtype).reshape(shape, order="F" if is_fortran else "C")

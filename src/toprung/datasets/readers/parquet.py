@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from toprung.datasets.arrays import distinct_names, label_name
-from toprung.datasets.listing import MULTI_LABEL, UNSPLIT, Item, Listing, Source, children, some
+from toprung.datasets.listing import MULTI_LABEL, UNSPLIT, ListedImage, Listing, Source, children, some
 from toprung.datasets.readers import columns
 from toprung.errors import InputError
 from toprung.files.archives import reading
@@ -18,21 +18,21 @@ from toprung.files.archives import reading
 _BATCH_BYTES = 1 << 24
 
 
-def find(path: Path) -> Source | None:
+def recognise(path: Path) -> Source | None:
     if path.suffix.lower() == ".parquet" and path.is_file():
-        return Source(path, [path], partial(_read, {path: None}))
+        return Source(path, [path], partial(_read, path, {path: None}))
     for folder in (path, path / "data", path / "plain_text"):
         shards = columns.tables_in(folder, (".parquet",))
         # A table of something else may lie beside a folder's images.
-        if any(shards.values()) or (shards and holds_images(next(iter(shards)))):
-            return Source(path, list(shards), partial(_read, shards))
+        if any(shards.values()) or (shards and has_image_column(next(iter(shards)))):
+            return Source(path, list(shards), partial(_read, path, shards))
     return None
 
 
 def refuse_several(path: Path) -> None:
-    """Where the folders inside each hold images as Parquet, as a ladder's rungs do."""
+    """Refuse a folder whose subfolders are each a Parquet dataset, as a ladder's rungs are."""
     shards = {file.parent: file for file in path.glob("*/*.parquet")}  # far quicker than listing classes
-    inside = [child for child in children(path) if child in shards and holds_images(shards[child])]
+    inside = [child for child in children(path) if child in shards and has_image_column(shards[child])]
     if len(inside) > 1:
         raise InputError(
             f"{path} holds several datasets: {some((each.name for each in inside), 12)}. "
@@ -40,25 +40,31 @@ def refuse_several(path: Path) -> None:
         )
 
 
+def holds_images(path: Path) -> bool:
+    return (source := recognise(path)) is not None and has_image_column(source.files[0])
+
+
 def holds_symbols(path: Path) -> bool:
-    """`design harden` marks rungs of digits or letters, whose names no longer say so."""
-    if (source := find(path)) is None:
+    """Whether `design harden` marked this dataset as digits or letters, which its name no longer says."""
+    if (source := recognise(path)) is None:
         return False
     with _opened(source.files[0]) as table:
         return bool((table.schema_arrow.metadata or {}).get(b"symbols") == b"true")
 
 
-def _read(shards: Mapping[Path, str | None], source: Source, scratch: Path) -> Listing:
+def _read(path: Path, shards: Mapping[Path, str | None], scratch: Path) -> Listing:
     used = {file: split for file, split in shards.items() if split} or dict.fromkeys(shards, UNSPLIT)
-    if source.path not in shards:
+    if path not in shards:
         _check_complete(used)
     first = next((file for file, split in used.items() if split == "train"), next(iter(used)))
     with _opened(first) as table:
         order, notes = _class_names(table.schema_arrow), columns.group_notes(first, table.schema_arrow.names)
     if unused := [file.name for file in shards if file not in used]:
-        notes.append(f"{source.path.name} is used without {some(unused)}, whose name gives no split.")
+        notes.append(
+            f"{path.name} is used without {some(unused)}, whose name does not say which split it holds."
+        )
     return Listing(
-        lambda: (item for file, split in used.items() for item in _items(file, split, order)), order, notes
+        lambda: (image for file, split in used.items() for image in _images(file, split, order)), order, notes
     )
 
 
@@ -84,9 +90,11 @@ def _opened(file: Path) -> Iterator[Any]:
             raise ValueError(error) from error
 
 
-def holds_images(file: Path) -> bool:
-    with suppress(InputError), _opened(file) as table:
-        return _image_column(table.schema_arrow) is not None
+def has_image_column(file: Path) -> bool:
+    """Whether `file` is a readable Parquet file with a column of encoded images."""
+    if file.suffix.lower() == ".parquet":
+        with suppress(InputError), _opened(file) as table:
+            return _image_column(table.schema_arrow) is not None
     return False
 
 
@@ -107,6 +115,7 @@ def _named(schema: Any, names: tuple[str, ...]) -> str | None:
 
 
 def _class_names(schema: Any) -> list[str]:
+    """The names of the labels 0, 1, 2... from Hugging Face's metadata or from `store_in_memory`'s."""
     metadata = schema.metadata or {}
     with suppress(LookupError, TypeError, ValueError):
         features = json.loads(metadata[b"huggingface"])["info"]["features"]
@@ -116,7 +125,7 @@ def _class_names(schema: Any) -> list[str]:
     return []
 
 
-def _items(file: Path, split: str, training_names: list[str]) -> Iterator[Item]:
+def _images(file: Path, split: str, training_names: list[str]) -> Iterator[ListedImage]:
     with _opened(file) as table:
         schema = table.schema_arrow
         image, label = _image_column(schema), _named(schema, columns.LABEL)
@@ -138,7 +147,7 @@ def _items(file: Path, split: str, training_names: list[str]) -> Iterator[Item]:
                 if len(value) > 1:
                     raise InputError(f"{place}: it has {len(value)} labels. {MULTI_LABEL}")
                 value = value[0] if value else None
-            yield Item(
+            yield ListedImage(
                 columns.split_in(row[split_column], place) if split_column else split,
                 label_name(value, names, place),
                 (cell["bytes"] if isinstance(cell, dict) else cell) or b"",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from toprung.datasets.arrays import Labelled, Stack, array_listing
+from toprung.datasets.arrays import LabelledArrays, LazyArray, array_listing
 from toprung.datasets.listing import Listing, Source, check_size
 from toprung.errors import InputError
 from toprung.files.archives import reading
@@ -12,16 +12,18 @@ from toprung.files.archives import reading
 _FILES = {"train": "train_32x32.mat", "test": "test_32x32.mat"}
 
 
-def find(path: Path) -> Source | None:
+def recognise(path: Path) -> Source | None:
     files = [path / name for name in _FILES.values()]
-    return Source(path, files, _read, "svhn") if any(file.is_file() for file in files) else None
+    if any(file.is_file() for file in files):
+        return Source(path, files, lambda scratch: _read(path), known_as="svhn")
+    return None
 
 
-def _read(source: Source, scratch: Path) -> Listing:
-    return array_listing(source.path, {split: _split(source.path / name) for split, name in _FILES.items()})
+def _read(path: Path) -> Listing:
+    return array_listing(path, {split: _split(path / name) for split, name in _FILES.items()})
 
 
-def _split(path: Path) -> Labelled:
+def _split(path: Path) -> LabelledArrays:
     import scipy.io
 
     if not path.is_file():
@@ -33,4 +35,4 @@ def _split(path: Path) -> Labelled:
             images, labels = np.moveaxis(content["X"], 3, 0), content["y"]
         except (scipy.io.matlab.MatReadError, LookupError, TypeError, NotImplementedError) as error:
             raise ValueError(f"it does not hold SVHN's X and y: {error}") from error
-    return Labelled(Stack.of(images), labels % 10)  # the label 10 is the digit 0
+    return LabelledArrays(LazyArray.of(images), labels % 10)  # the label 10 is the digit 0

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from toprung.datasets.listing import Item, Listing, Source, children
+from toprung.datasets.listing import ListedImage, Listing, Source, children
 from toprung.datasets.readers.folders import images_below
 from toprung.errors import InputError
 from toprung.files.archives import reading
@@ -11,19 +11,19 @@ from toprung.files.archives import reading
 _ANNOTATIONS = Path("val", "val_annotations.txt")
 
 
-def find(path: Path) -> Source | None:
+def recognise(path: Path) -> Source | None:
     # A copy whose val/images was sorted into class folders is read as class folders.
     if not (path / _ANNOTATIONS).is_file() or not children(path / "val" / "images"):
         return None
-    items = list(_items(path))
-    listing = Listing(lambda: items)
-    files = [path / _ANNOTATIONS, *(Path(item.place) for item in items)]
-    return Source(path, files, lambda source, scratch: listing, "tiny-imagenet")
+    images = list(_images(path))
+    listing = Listing(lambda: images)
+    files = [path / _ANNOTATIONS, *(Path(image.place) for image in images)]
+    return Source(path, files, lambda scratch: listing, known_as="tiny-imagenet")
 
 
-def _items(path: Path) -> Iterator[Item]:
+def _images(path: Path) -> Iterator[ListedImage]:
     for folder in children(path / "train"):
-        yield from (Item("train", folder.name, file, str(file)) for file in images_below(folder))
+        yield from (ListedImage("train", folder.name, file, str(file)) for file in images_below(folder))
     with reading(path / _ANNOTATIONS):
         lines = (path / _ANNOTATIONS).read_text(encoding="utf-8-sig").splitlines()
     for number, words in enumerate(map(str.split, lines), 1):
@@ -31,4 +31,4 @@ def _items(path: Path) -> Iterator[Item]:
             raise InputError(f"{path / _ANNOTATIONS}, line {number}: it has no class. Copy the file again.")
         if words:
             file = path / "val" / "images" / words[0]
-            yield Item("test", words[1], file, str(file))
+            yield ListedImage("test", words[1], file, str(file))

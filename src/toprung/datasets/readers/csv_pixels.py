@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from toprung.datasets.arrays import Array, Labelled, Stack, array_listing, read_pieces
-from toprung.datasets.listing import UNSPLIT, Item, Listing
+from toprung.datasets.arrays import Array, LabelledArrays, LazyArray, array_listing, read_pieces
+from toprung.datasets.listing import UNSPLIT, ListedImage, Listing
 from toprung.datasets.readers import columns
+from toprung.datasets.readers.csv_paths import label_in
 from toprung.datasets.readers.csv_rows import FEWEST_PIXELS, CsvFile
-from toprung.datasets.readers.path_table import label_in
 from toprung.errors import InputError
 
 _PIXEL = re.compile(r"(pixel|pix|px|p)?[ _.]?\d+|\d+x\d+", re.IGNORECASE)
@@ -21,6 +21,7 @@ _TYPE = np.dtype(np.float32)
 
 
 def pixel_columns(table: CsvFile) -> list[int] | None:
+    """The positions of the pixel columns, or None if this is not a table of pixels."""
     if any(table.headers):
         found = [at for at, header in enumerate(table.headers) if _PIXEL.fullmatch(header)]
     else:  # the label comes first, if there is room for one
@@ -32,12 +33,13 @@ def pixel_columns(table: CsvFile) -> list[int] | None:
 
 
 def read(source: Path, tables: Mapping[str, CsvFile], scratch: Path) -> Listing:
+    """List the images of one table for each split, or of a single one under the key UNSPLIT."""
     splits, notes, named_splits = {}, [], []
     for split, table in tables.items():
         pixels = pixel_columns(table) or []
         if (shape := _shape(len(pixels))) is None:
             raise InputError(
-                f"{table.path} has {len(pixels):,} pixel columns, which make no square image. "
+                f"{table.path} has {len(pixels):,} pixel columns, which is not a square image. "
                 "Save images of another shape as an .npz file."
             )
         label = columns.column(table.headers, columns.LABEL) if any(table.headers) else pixels[0] - 1
@@ -59,13 +61,16 @@ def read(source: Path, tables: Mapping[str, CsvFile], scratch: Path) -> Listing:
         named_splits += by_row if split == UNSPLIT else []
     listing = array_listing(source, splits, notes=notes)
 
-    def items() -> Iterator[Item]:
-        return (item._replace(split=split) for item, split in zip(listing.items(), named_splits, strict=True))
+    def images() -> Iterator[ListedImage]:
+        return (
+            image._replace(split=split) for image, split in zip(listing.images(), named_splits, strict=True)
+        )
 
-    return replace(listing, items=items) if named_splits else listing
+    return replace(listing, images=images) if named_splits else listing
 
 
 def _shape(pixels: int) -> tuple[int, int, int] | None:
+    """(side, side, channels) of a square image with this many values, or None."""
     sides = ((math.isqrt(pixels // channels), channels) for channels in (1, 3))
     return next(
         ((side, side, depth) for side, depth in sides if side and side * side * depth == pixels), None
@@ -84,8 +89,8 @@ def _check_label_is_first(table: CsvFile, last: int) -> None:
 
 def _parse(
     table: CsvFile, label: int, pixels: list[int], shape: tuple[int, ...], spool: Path
-) -> tuple[Labelled, list[str]]:
-    """The images, and each row's split where a column gives it. Text is slow, so it is parsed only once."""
+) -> tuple[LabelledArrays, list[str]]:
+    """The images, and each row's split if a column gives it. Parsing is slow, so the pixels go to `spool`."""
     group, split = columns.column(table.headers, columns.GROUP), columns.column(table.headers, ["split"])
     pick, labels, groups, splits = itemgetter(*pixels), [], [], []
     with spool.open("wb") as file:
@@ -103,8 +108,8 @@ def _parse(
         with spool.open("rb") as file:
             yield from read_pieces(file, whole, _TYPE)
 
-    return Labelled(
-        Stack(whole, _TYPE, pieces), np.array(labels), np.array(groups) if groups else None
+    return LabelledArrays(
+        LazyArray(whole, _TYPE, pieces), np.array(labels), np.array(groups) if groups else None
     ), splits
 
 
@@ -119,7 +124,7 @@ def _numbers(cells: tuple[str, ...], table: CsvFile, pixels: list[int], place: s
             numbers.append(float(cell.replace(",", ".")))  # no pixel has thousands, so it is a decimal comma
         except ValueError:
             raise InputError(
-                f"{place}, column {table.headers[at] or at + 1}: {cell!r} is no pixel value. "
+                f"{place}, column {table.headers[at] or at + 1}: {cell!r} is not a pixel value. "
                 "Give a number from 0 to 255; if the file was cut short, copy it again."
             ) from None
     return np.array(numbers, _TYPE)
