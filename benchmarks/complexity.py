@@ -19,10 +19,9 @@ import numpy as np
 import psutil
 
 from toprung.datasets.locate import open_dataset
-from toprung.difficulty.entropy import class_balance
-from toprung.difficulty.estimate import image_weights
-from toprung.difficulty.neighbours import intrinsic_dimension, nearest
-from toprung.difficulty.overlap import fisher_ratio, spectral_gradient
+from toprung.difficulty.measures import class_balance, fisher_ratio
+from toprung.difficulty.neighbours import intrinsic_dimension, nearest, spectral_gradient
+from toprung.stats.weighted import sample_weights
 
 NAMES = ["mnist", "fashion-mnist", "cifar10"]
 POPE_ET_AL = {"mnist": "7, 11, 12, 13", "cifar10": "13, 21, 25, 26"}
@@ -86,7 +85,7 @@ def beside_peers(python):
     images = train.images[rows].reshape(-1, 4, 8, 4, 8, 3).mean(axis=(2, 4)).round().astype(np.uint8)
     labels, everyone = train.labels[rows], np.arange(len(rows))
     binary = ((labels >= 2) & (labels <= 7)).astype(np.int64)
-    equally = image_weights(np.zeros_like(labels))
+    equally = sample_weights(np.zeros_like(labels))
 
     def dimension():
         return intrinsic_dimension(nearest(images, everyone, 20).distances, 20, equally).value

@@ -12,7 +12,7 @@ import numpy as np
 
 from toprung.datasets.imageset import Split
 from toprung.datasets.locate import open_dataset
-from toprung.difficulty.overlap import fisher_ratio
+from toprung.difficulty.measures import fisher_ratio
 from toprung.difficulty.profile import measure
 
 SHOWN = {

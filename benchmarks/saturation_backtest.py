@@ -1,9 +1,9 @@
-"""How well does the fitted ceiling foretell the records that came later?
+"""How well does the fitted ceiling predict the records that came later?
 
     python benchmarks/saturation_backtest.py DATA/scores/eff/image_classification_history.csv
 
 Each history is cut after each of its records, a ceiling is fitted to what was known then, and it is
-held against the last record of the whole history.
+compared with the last record of the whole history.
 """
 
 import sys

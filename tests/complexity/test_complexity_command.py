@@ -7,9 +7,10 @@ import pytest
 
 import toprung
 from toprung.datasets.locate import open_dataset
-from toprung.difficulty.difficulty import measure_difficulty
+from toprung.difficulty.profile import measure_difficulty
 
 MARKUP = ["<img src=x onerror=alert(1)>", "[bold]b</script>", "ü"]
+FIRST_RELEASES_PAGE = "<main><footer>Made with toprung 0.1.0. This file needs no network.</footer></main>"
 
 
 @pytest.fixture
@@ -51,14 +52,14 @@ def test_json_is_the_librarys_and_the_studys(cli, save):
     assert result.to_frame()["name"].tolist() == result.order
 
 
-def test_overlapping_intervals_leave_the_order_unsettled(cli, save):
+def test_overlapping_intervals_leave_the_order_uncertain(cli, save):
     code, out, _ = cli("complexity", save("one", 0.5), save("two", 0.5, seed=1), save("easy", 4))
     assert code == 0
-    assert out.splitlines()[0].split("not settled between ")[1].split(",")[0] in (
+    assert out.splitlines()[0].split("uncertain between ")[1].split(",")[0] in (
         "one and two",
         "two and one",
     )
-    assert "nor" not in out.splitlines()[0]
+    assert out.splitlines()[0].count("between") == 1
 
 
 def test_the_test_images_change_nothing(save):
@@ -106,10 +107,34 @@ def test_the_page_is_offline_and_keeps_names_as_text(cli, save, tmp_path, open_p
     assert MARKUP[1] in out
     page, trouble = open_page(tmp_path / "page.html", width=390)
     assert trouble == []
-    assert set(page.locator(".samples div").all_inner_texts()) == set(MARKUP)
+    captions = page.locator(".samples > div").all_inner_texts()
+    assert {name for caption in captions for name in caption.partition(": ")[2].split(" / ")} == set(MARKUP)
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [3] * 6
     assert page.locator("#figure-difficulty .mark-symbol path").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+@pytest.mark.parametrize("name", ["other.csv", "mine.html"])
+def test_the_page_never_replaces_a_users_file(cli, save, tmp_path, name):
+    path = save("set", 1)
+    (mine := tmp_path / name).write_text("<p>mine</p>")
+    code, out, err = cli("complexity", path, "--html", mine)
+    assert (code, out) == (2, "") and "would overwrite" in err and "Measuring" not in err
+    with pytest.raises(toprung.InputError, match="would overwrite"):
+        toprung.complexity(path).save_html(mine)
+    assert mine.read_text() == "<p>mine</p>"
+
+
+def test_the_page_replaces_an_earlier_page_of_any_release(cli, save, tmp_path):
+    (page := tmp_path / "page.html").write_text(FIRST_RELEASES_PAGE)
+    for name in ("first-set", "second-set"):
+        assert cli("complexity", save(name, 1), "--html", page)[0] == 0
+        assert f"How hard is {name}?" in page.read_text(encoding="utf-8")
+
+
+def test_in_a_notebook(save):
+    shown = toprung.complexity(save("set", 0.3, names=MARKUP))._repr_html_()
+    assert "set has a difficulty of" in shown and "&lt;img" in shown and "<img" not in shown
 
 
 def test_no_torch_is_loaded(save):

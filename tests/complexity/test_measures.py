@@ -12,10 +12,10 @@ from statsmodels.stats.proportion import proportion_confint
 
 from toprung.datasets.imageset import Split
 from toprung.difficulty import neighbours
-from toprung.difficulty.entropy import class_balance, image_entropies
-from toprung.difficulty.estimate import image_weights, mean, rate
-from toprung.difficulty.overlap import fisher_ratio, spectral_gradient
+from toprung.difficulty.measures import class_balance, fisher_ratio, image_entropies
+from toprung.difficulty.neighbours import spectral_gradient
 from toprung.difficulty.profile import measure
+from toprung.stats.weighted import sample_weights, weighted_mean, weighted_rate
 
 
 def test_agrees_with_the_peers():
@@ -103,7 +103,7 @@ def test_class_balance():
 @given(st.integers(0, 50), st.integers(1, 50))
 def test_an_unweighted_rate_has_wilsons_interval(wrong, right):
     n = wrong + right
-    found = rate(np.arange(n) < wrong, np.full(n, 1 / n))
+    found = weighted_rate(np.arange(n) < wrong, np.full(n, 1 / n))
     assert (found.low, found.high) == pytest.approx(proportion_confint(wrong, n, method="wilson"), abs=1e-6)
 
 
@@ -111,12 +111,13 @@ def test_an_unweighted_rate_has_wilsons_interval(wrong, right):
 def test_an_unweighted_mean_has_students_interval(values):
     n = len(values)
     half = stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / n**0.5
-    assert mean(np.array(values), np.full(n, 1 / n)).high == pytest.approx(np.mean(values) + half)
+    assert weighted_mean(np.array(values), np.full(n, 1 / n)).high == pytest.approx(np.mean(values) + half)
 
 
 def test_a_balanced_rate_covers_when_the_errors_lie_in_a_rare_class():
     random, labels = np.random.default_rng(0), np.repeat([0, 1], [400, 15])
     trials = [
-        rate(random.random(415) < np.array([0.02, 0.5])[labels], image_weights(labels)) for _ in range(1000)
+        weighted_rate(random.random(415) < np.array([0.02, 0.5])[labels], sample_weights(labels))
+        for _ in range(1000)
     ]
     assert 0.93 <= np.mean([each.low <= 0.26 <= each.high for each in trials]) <= 0.995

@@ -1,5 +1,6 @@
 """The whole measurement, on awkward datasets and real ones."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,7 @@ from toprung import InputError
 from toprung.datasets import sample
 from toprung.datasets.imageset import ImageSet, Split
 from toprung.datasets.locate import open_dataset
-from toprung.difficulty import saved
-from toprung.difficulty.difficulty import measure_difficulty
-from toprung.difficulty.profile import measure
+from toprung.difficulty.profile import measure, measure_difficulty, profile_of
 
 
 def rows_of(data, rows):
@@ -102,7 +101,7 @@ def test_tiny_sets(blobs):
         measure(blobs([9, 1], 4))
 
 
-def test_views_of_one_object_do_not_vouch_for_each_other(blobs):
+def test_views_of_one_object_are_not_each_others_neighbours(blobs):
     objects = np.repeat(np.arange(60), 5)
     leaky = Split(blobs([5] * 60, 3).images, objects % 2)
     assert measure(leaky).measures["nearest_neighbour_error"].value < 0.05
@@ -137,14 +136,23 @@ def test_sampling_keeps_a_rare_class(blobs, monkeypatch):
 
 def test_a_profile_needs_no_test_split_and_is_measured_once(blobs, tmp_path, monkeypatch):
     data = ImageSet(("a", "b"), {"train": blobs([20, 20], 0.5)}, tmp_path, "print", "signature")
-    first = saved.profile_of(data)
+    first = profile_of(data)
     (file,) = tmp_path.iterdir()
     file.write_text('{"difficulty": ')
-    assert saved.profile_of(data) == first
-    assert saved.profile_of(replace(data, folder=file / "unwritable")) == first
-    monkeypatch.delattr(saved, "measure")
-    assert saved.profile_of(data) == first
+    assert profile_of(data) == first
+    assert profile_of(replace(data, folder=file / "unwritable")) == first
+    monkeypatch.delattr("toprung.difficulty.profile.measure")
+    assert profile_of(data) == first
     assert measure_difficulty(data) == first.difficulty
+
+
+def test_a_profile_that_the_first_release_cached_is_read(tmp_path):
+    interval = {"value": 0.5, "low": 0.25, "high": 0.75}
+    cached = {"difficulty": interval, "measures": {"fisher_ratio": None}, "dimension_by_k": {"3": 7.1}}
+    cached |= {"pairs": [{"classes": [0, 1], "rate": interval, "example_rows": [4, 9]}], "notes": []}
+    cached |= {"pool_items": 40, "query_items": 40, "copies": 0, "image_shape": [3, 3, 1]}
+    (tmp_path / "complexity-4-print.json").write_text(json.dumps(cached))
+    assert profile_of(ImageSet(("a", "b"), {}, tmp_path, "print", "signature")).pairs[0].rate.high == 0.75
 
 
 def test_mnist_has_its_published_figures(real_data):
@@ -161,7 +169,7 @@ def test_a_class_that_lies_in_one_group_is_left_unscored(blobs):
     assert any("lie in one group were not scored: 1" in note for note in profile.notes)
 
 
-def test_a_class_of_one_image_has_no_say_in_the_fisher_ratio(blobs):
+def test_a_class_of_one_image_is_left_out_of_the_fisher_ratio(blobs):
     data = blobs([50, 50, 1], 1)
     data.images[:, 0, 0] = (data.labels == 2)[:, None]
     with_it, without = (
@@ -170,7 +178,7 @@ def test_a_class_of_one_image_has_no_say_in_the_fisher_ratio(blobs):
     assert with_it.value == pytest.approx(without.value)
 
 
-def test_the_spectral_gradient_stays_in_its_range_and_owns_up_to_tiny_classes(blobs):
+def test_the_spectral_gradient_stays_in_its_range_and_warns_of_tiny_classes(blobs):
     assert measure(blobs([30, 30], 0)).measures["cumulative_spectral_gradient"].high == 1
     for size in (3, 4):
         assert any("spectral" in note for note in measure(blobs([200, size], 4)).notes) == (size == 3)

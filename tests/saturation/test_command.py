@@ -10,6 +10,7 @@ import toprung
 
 TABLE_8 = "model,easy,hard\nLeNet-5,98.8,71.0\nSimpleCNN,99.0,72.5\nResNet-18,99.3,77.8\n"
 HOSTILE = "</script><img src=x onerror=alert(1)>[red]"
+FIRST_RELEASES_PAGE = "<main><footer>Made with toprung 0.1.0. This file needs no network.</footer></main>"
 
 
 @pytest.fixture
@@ -37,9 +38,9 @@ def test_json_has_the_keys_of_the_contract(cli, board):
 def test_the_verdict_comes_first(cli, board):
     _, out, _ = cli("saturation", board, "--n", 10_000, "--score", "hard")
     first, second, third, *_ = out.splitlines()
-    assert first.startswith("hard still tells models apart: the best (77.8%)")
+    assert first.startswith("hard still tells models apart: the best model, ResNet-18 (77.8%)")
     assert second.startswith("Rank groups: ResNet-18 leads alone")
-    assert third.startswith("S = 0.960")
+    assert third.startswith("Saturation Index S = 0.960")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +74,7 @@ def test_a_size_alone_gives_the_smallest_gap(cli):
         (["--n", "5", "--n", "6"], "given twice"),
         (["--chance", "lots"], "not a score"),
         (["--ceiling", "120%"], "above the perfect score"),
-        (["--scale", "0"], "no scale"),
+        (["--scale", "0"], "not a scale"),
         (["--top", "1"], "at least 2"),
         (["--where", "model"], "COLUMN=VALUE"),
         (["--family", "famly"], "no such column"),
@@ -96,9 +97,36 @@ def test_the_page_never_overwrites_an_input(cli, board, as_folder):
 
 
 def test_a_page_among_the_inputs_is_written_anew(cli, board):
-    (page := board.with_name("page.html")).write_text("old")
+    (page := board.with_name("page.html")).write_text(FIRST_RELEASES_PAGE)
     assert cli("saturation", board.parent, "--html", page)[0] == 0
     assert "ResNet-18" in page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["b.csv", "mine.html"])
+def test_the_page_never_replaces_a_users_file(cli, board, name):
+    (mine := board.with_name(name)).write_text("<p>mine</p>")
+    for given in (board, "absent.csv"):  # the refusal comes before any input is read
+        code, out, err = cli("saturation", given, "--html", mine)
+        assert (code, out) == (2, "") and "would overwrite" in err
+    with pytest.raises(toprung.InputError, match="would overwrite"):
+        toprung.saturation(board).save_html(mine)
+    assert mine.read_text() == "<p>mine</p>"
+
+
+def test_the_page_replaces_an_earlier_page_of_any_release(cli, board):
+    (page := board.with_name("page.html")).write_text(FIRST_RELEASES_PAGE)
+    for name in ("easy", "hard"):
+        assert cli("saturation", board, "--score", name, "--html", page)[0] == 0
+        assert f"Is {name} saturated?" in page.read_text(encoding="utf-8")
+
+
+def test_a_terminal_lists_every_one_of_many_benchmarks(cli, tmp_path):
+    columns = {f"task-{number:02}": [0.9, 0.5] for number in range(50)}
+    pd.DataFrame({"model": ["a", "b"]} | columns).to_csv(tmp_path / "many.csv", index=False)
+    lines = cli("saturation", tmp_path / "many.csv", "--n", 100, "--layout", "leaderboard")[1].splitlines()
+    assert lines[0] == "All 50 benchmarks are discriminating."
+    assert {line.split()[0] for line in lines if "90.00%" in line} == set(columns)
+    assert sum("still tells models apart" in line for line in lines) == 50
 
 
 def test_standard_input_with_warnings_apart_and_no_heavy_import():

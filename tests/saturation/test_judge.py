@@ -60,8 +60,10 @@ def test_the_papers_table_8(scores, index, verdict):
         (board([1300, 1200], bounded=False), "unknown"),
     ],
 )
-def test_each_rule(source, verdict):
-    assert judge(source).verdict == verdict
+def test_each_rule_gives_its_verdict_and_names_the_best_model(source, verdict):
+    result = judge(source)
+    assert result.verdict == verdict
+    assert " m0 " in result.reason
 
 
 def test_ceiling_and_top_move_the_verdict():
@@ -140,7 +142,7 @@ def test_a_lucky_seed_is_not_an_architecture():
     assert judge(study(runs)).verdict == "tied"
     alone = judge(study([run[:1] for run in runs]))
     assert (alone.verdict, alone.test) == ("discriminating", "exact McNemar")
-    assert "these checkpoints, not of the architectures" in alone.reason
+    assert "these checkpoints, not for the architectures" in alone.reason
 
 
 def test_chance_is_the_largest_class():

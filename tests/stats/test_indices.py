@@ -8,13 +8,13 @@ from scipy import special, stats
 
 from toprung.stats import indices
 from toprung.stats.ceiling import fit_ceiling
-from toprung.stats.items import doubts_from_predictions, doubts_from_scores
+from toprung.stats.items import suspects_from_predictions, suspects_from_scores
 
 scores = st.lists(st.floats(0.001, 1), min_size=2, max_size=40)
 
 
 @given(scores)
-def test_s_is_one_less_the_coefficient_of_variation(values):
+def test_s_is_1_minus_the_coefficient_of_variation(values):
     assert indices.saturation_index(values) == pytest.approx(1 - stats.variation(values))
 
 
@@ -42,7 +42,7 @@ def test_the_interval_for_s_covers_the_truth(abilities, with_items):
         right = rng.random((len(abilities), 500)) < special.expit(abilities - rng.choice(hardness, 500))
         means = right.mean(axis=1)
         noise = indices.item_noise(means, right) if with_items else indices.noise_from_size(means, 500)
-        low, high = indices.saturation_interval(means, noise)
+        low, high = indices.saturation_interval(means, noise).ends
         covered.append(low <= truth <= high + 1e-12)
         widths.append(high - low)
         seen.append(indices.saturation_index(means))
@@ -56,15 +56,15 @@ def test_planted_label_errors_come_first():
     predictions = np.where(rng.random((9, 1000)) < 0.85, truth, rng.integers(0, 10, (9, 1000)))
     labels = truth.copy()
     labels[:20] = (labels[:20] + 1) % 10
-    doubts = doubts_from_predictions(predictions, labels)
-    assert sorted(doubts.positions) == list(range(20))
-    assert (doubts.rivals == truth[doubts.positions]).all()
-    assert (np.diff(doubts.strength) <= 0).all()
+    suspects = suspects_from_predictions(predictions, labels)
+    assert sorted(suspects.positions) == list(range(20))
+    assert (suspects.rivals == truth[suspects.positions]).all()
+    assert (np.diff(suspects.strength) <= 0).all()
 
 
-def test_an_item_that_only_weak_models_solve_is_doubted_before_one_that_none_does():
+def test_an_item_that_only_weak_models_solve_is_suspected_before_one_that_none_does():
     right = np.array([[0, 0, 1, 1, 1], [0, 0, 1, 1, 1], [0, 1, 0, 0, 1], [0, 1, 0, 0, 1]])
-    assert doubts_from_scores(right).positions.tolist() == [1, 0]
+    assert suspects_from_scores(right).positions.tolist() == [1, 0]
 
 
 def test_a_logistic_history_gives_back_its_ceiling_and_date():
@@ -74,6 +74,6 @@ def test_a_logistic_history_gives_back_its_ceiling_and_date():
         fit_ceiling(years, 0.1 + 0.8 * special.expit(0.8 * (years - 3)) + rng.normal(0, 0.004, 14), 0.1, 1)
         for _ in range(40)
     ]
-    assert np.median([curve.ceiling for curve in curves]) == pytest.approx(0.9, abs=0.005)
-    assert np.mean([low <= when <= high for low, high in (c.when_bounds for c in curves)]) >= 0.9
-    assert max(np.ptp(curve.when_bounds) for curve in curves) < 1.5
+    assert np.median([curve.ceiling.value for curve in curves]) == pytest.approx(0.9, abs=0.005)
+    assert np.mean([curve.when.low <= when <= curve.when.high for curve in curves]) >= 0.9
+    assert max(curve.when.high - curve.when.low for curve in curves) < 1.5

@@ -1,1 +1,1 @@
-"""How hard a set of labelled images is, from its training split alone; and quick probe models."""
+"""How hard a set of labelled images is, measured on its training split alone."""

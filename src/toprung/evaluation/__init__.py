@@ -1,1 +1,1 @@
-"""The answer of `toprung saturation`, as sentences, tables and charts."""
+"""Questions about models' results on benchmarks. Nothing here trains a model or imports torch."""

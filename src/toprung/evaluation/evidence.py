@@ -1,4 +1,4 @@
-"""The tests and intervals that suit a source: by its size alone, by its items, or by its seeds too."""
+"""Intervals for models' scores and tests between them: from totals, from items, or from seeds and items."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -18,21 +18,22 @@ _OVER_SEEDS = "t over seeds and items"
 
 @dataclass(frozen=True)
 class Evidence:
-    """Every array is in order from the best model."""
+    """Each array has one entry a model, the best first."""
 
-    test: str
-    low: Floats
+    test: str  # its name, as reports give it
+    low: Floats  # the ends of the scores' 95% intervals
     high: Floats
     p_against_best: Floats
     separation: Separation
     noise: indices.Noise | None  # None where there is no S
-    # One item's variance of the difference between the best and the frontier's middle.
+    # The per-item variance of the difference between the best model and the frontier's middle one.
     # None with several seeds, whose noise more items would not remove.
     gap_variance: float | None
     detectable_gap: float | None
 
 
-def from_size(scores: Floats, n: int, middle: int) -> Evidence:
+def evidence_from_size(scores: Floats, n: int, middle: int) -> Evidence:
+    """From descending scores on `n` items. The best is tested against the one at position `middle`."""
     best, pooled = float(scores[0]), float(scores[0] + scores[middle]) / 2
     has_index = indices.saturation_index(scores) is not None
     return Evidence(
@@ -47,7 +48,7 @@ def from_size(scores: Floats, n: int, middle: int) -> Evidence:
 
 
 def pair_tests(source: Responses) -> tuple[str, Floats]:
-    """The name of the test that suits the source, and its uncorrected p for each pair of models."""
+    """The name of the test that suits the source, and its uncorrected p-values, models x models."""
     if (source.seeds or 1) > 1:
         return _OVER_SEEDS, _seed_p_values(source, _weighted_runs(source, np.arange(len(source.models))))
     if source.balanced:
@@ -55,7 +56,8 @@ def pair_tests(source: Responses) -> tuple[str, Floats]:
     return "exact McNemar" if is_binary(source.values) else "paired t", pair_p_values(source.values)
 
 
-def from_items(source: Responses, order: Counts, middle: int) -> Evidence:
+def evidence_from_items(source: Responses, order: Counts, middle: int) -> Evidence:
+    """By paired tests. `order` lists the source's rows from the best, and `middle` is a position in it."""
     scores, items = source.scores, len(source.items)
     noise = (
         None
@@ -67,7 +69,7 @@ def from_items(source: Responses, order: Counts, middle: int) -> Evidence:
     binary = is_binary(source.values)
     test, p_values = pair_tests(source)
     p_values = p_values[np.ix_(order, order)]
-    low, high = proportions.wilson(scores, source.effective_items if binary else _graded_items(source))
+    low, high = proportions.wilson(scores, source.effective_items if binary else _effective_items(source))
     variance = float(
         source.weighted(source.values[order[0]].astype(np.float64) - source.values[order[middle]]).var()
     )
@@ -89,12 +91,12 @@ def from_items(source: Responses, order: Counts, middle: int) -> Evidence:
     )
 
 
-def _graded_items(source: Responses) -> Floats:
+def _effective_items(source: Responses) -> Floats:
     """How many right/wrong items would be as precise as these graded ones."""
     scores, items = source.scores, len(source.items)
     squares = sum(((block - scores[:, None]) ** 2).sum(axis=1) for block in item_blocks(source.values))
     widest = np.maximum(scores * (1 - scores), 1e-12)
-    # One more item, as far off as can be, stands for what a small sample has not shown.
+    # One added item of the largest possible variance keeps a small sample from looking too precise.
     return np.asarray(items * widest / ((squares + widest) / (items + 1)))
 
 

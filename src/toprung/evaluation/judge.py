@@ -1,4 +1,4 @@
-"""One code path judges every benchmark, be it a study of ours or other people's results."""
+"""One benchmark's scores in, its ranking, indices and verdict out. Studies and `design` use it too."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import InputError
-from toprung.evaluation import evidence as weigh
-from toprung.evaluation.evidence import Evidence
-from toprung.evaluation.history import trace
+from toprung.evaluation.evidence import Evidence, evidence_from_items, evidence_from_size
+from toprung.evaluation.history import history_of
 from toprung.evaluation.result import Benchmark, Frontier, Ranked, Suspect
-from toprung.evaluation.verdict import Facts, decide, percent, without_ceiling
+from toprung.evaluation.verdict import VerdictInputs, decide, reason_without_ceiling
+from toprung.render.numbers import short_percent
 from toprung.scores.model import ItemId, Leaderboard, Responses, Scores
 from toprung.stats import indices
-from toprung.stats.items import Doubts, doubts_from_predictions, doubts_from_scores
+from toprung.stats.items import SuspectItems, suspects_from_predictions, suspects_from_scores
 from toprung.stats.proportions import ALPHA, Floats, items_to_detect
 from toprung.stats.ranks import Counts
 
-MOST_SUSPECTS = 100
+_MOST_SUSPECTS = 100
 _FEWEST_FOR_SUSPECTS = 3
 
 
@@ -29,8 +29,8 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
     chance = chance_of(source)
     if chance >= ceiling:
         raise InputError(
-            f"{source.name}: chance ({percent(chance)}) must be below the ceiling ({percent(ceiling)}). "
-            "Check --chance and --ceiling."
+            f"{source.name}: chance ({short_percent(chance)}) must be below the ceiling "
+            f"({short_percent(ceiling)}). Check --chance and --ceiling."
         )
     unsorted = source.scores
     order = np.argsort(-unsorted.round(12), kind="stable")
@@ -40,35 +40,40 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
     solved: tuple[int | None, int | None] = (None, None)
     if isinstance(source, Responses):
         n: int | None = len(source.items)
-        evidence = weigh.from_items(source, order, size // 2)
+        evidence = evidence_from_items(source, order, size // 2)
         solved, suspects = _solved(source.values), _suspects(source)
     elif (n := source.n) is not None:
-        evidence = weigh.from_size(scores, n, size // 2)
+        evidence = evidence_from_size(scores, n, size // 2)
     frontier = _frontier(source, order[:size], scores, evidence) if size > 1 else None
-    seeds = source.seeds if isinstance(source, Responses) else None
-    effective = source.effective_items if isinstance(source, Responses) else n
-    facts = Facts(source.name, models[0], scores, n, effective, chance, ceiling, frontier, seeds)
-    verdict, reason = decide(facts)
-    index = indices.saturation_index(scores)
-    bounds = indices.saturation_interval(scores, evidence.noise) if evidence and evidence.noise else None
-    ranking = _ranking(models, scores, evidence)
+    ranking, best = _ranking(models, scores, evidence), float(scores[0])
+    effective, seeds = (source.effective_items, source.seeds) if isinstance(source, Responses) else (n, None)
+    verdict, reason = decide(
+        VerdictInputs(source.name, ranking, frontier, n, effective, seeds, chance, ceiling)
+    )
+    noise = evidence.noise if evidence else None
+    low, high = indices.saturation_interval(scores, noise).ends if noise else (None, None)
     warnings = source.warnings
-    if facts.best > ceiling + 1e-9:
-        warnings += (f"The best score, {percent(facts.best)}, is above the ceiling of {percent(ceiling)}.",)
+    if best > ceiling + 1e-9:
+        warnings += (
+            f"The best score, {short_percent(best)}, is above the ceiling of {short_percent(ceiling)}.",
+        )
+    history = None
+    if source.dates is not None:
+        history = history_of(source.models, unsorted, source.dates, n, chance, ceiling)
     return Benchmark(
         name=source.name,
         verdict=verdict,
         reason=reason,
         models=len(models),
         items=n,
-        best=facts.best,
+        best=best,
         chance=chance,
         ceiling=ceiling,
-        headroom=max(0.0, ceiling - facts.best),
+        headroom=max(0.0, ceiling - best),
         detectable_gap=evidence.detectable_gap if evidence else None,
-        saturation_index=index,
-        saturation_low=bounds[0] if bounds else None,
-        saturation_high=bounds[1] if bounds else None,
+        saturation_index=indices.saturation_index(scores),
+        saturation_low=low,
+        saturation_high=high,
         plateau_index=indices.plateau_index(scores, n),
         entropy_index=indices.entropy_index(scores),
         test=evidence.test if evidence else None,
@@ -78,17 +83,16 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
         solved_by_all=solved[0],
         solved_by_none=solved[1],
         missing=source.missing,
-        notes=source.notes + _index_caveats(facts, index, size),
+        notes=source.notes + _index_caveats(scores, size, (best - chance) / (ceiling - chance)),
         warnings=warnings,
         ranking=ranking,
         suspected_label_errors=suspects,
-        history=None
-        if source.dates is None
-        else trace(source.models, unsorted, source.dates, n, chance, ceiling),
+        history=history,
     )
 
 
 def chance_of(source: Scores) -> float:
+    """The score of guessing: as given, or else that of always naming the largest class, or else 0."""
     if source.chance is not None:
         return source.chance
     if isinstance(source, Responses) and source.labels is not None:
@@ -99,13 +103,13 @@ def chance_of(source: Scores) -> float:
 
 
 def _judge_rating(source: Leaderboard) -> Benchmark:
-    """A score with no ceiling has an order, but no share of anything: not even S, which needs a true zero."""
+    """Scores with no ceiling, such as Elo, are only ranked. Even S is left out: it needs a true zero."""
     order = np.argsort(source.scores if source.lower_is_better else -source.scores, kind="stable")
     ranking = _ranking(tuple(source.models[place] for place in order), source.scores[order], None)
     return Benchmark(
         name=source.name,
         verdict="unknown",
-        reason=without_ceiling(source.name, ranking[0].model, ranking[0].score, len(ranking)),
+        reason=reason_without_ceiling(source.name, ranking),
         models=len(ranking),
         items=source.n,
         best=ranking[0].score,
@@ -142,6 +146,7 @@ def _ranking(models: tuple[str, ...], scores: Floats, evidence: Evidence | None)
 
 
 def _solved(values: NDArray[Any]) -> tuple[int, int]:
+    """How many items of a models x items table every model solves, and how many none does."""
     return int((values.min(axis=0) == 1).sum()), int((values.max(axis=0) == 0).sum())
 
 
@@ -149,13 +154,15 @@ def _suspects(source: Responses) -> tuple[Suspect, ...] | None:
     if len(source.models) < _FEWEST_FOR_SUSPECTS:
         return None
     if source.predictions is not None and source.labels is not None:
-        doubts = doubts_from_predictions(source.predictions, source.labels)
+        found = suspects_from_predictions(source.predictions, source.labels)
     else:
-        doubts = doubts_from_scores(source.values)
-    return name_suspects(source, doubts, MOST_SUSPECTS)
+        found = suspects_from_scores(source.values)
+    return name_suspects(source, found, _MOST_SUSPECTS)
 
 
-def name_suspects(source: Responses, doubts: Doubts, most: int | None) -> tuple[Suspect, ...]:
+def name_suspects(source: Responses, found: SuspectItems, most: int | None) -> tuple[Suspect, ...]:
+    """The first `most` suspects, with the source's own names for their items and classes."""
+
     def class_name(numbers: NDArray[Any] | None, place: int) -> ItemId | None:
         if numbers is None:
             return None
@@ -164,27 +171,30 @@ def name_suspects(source: Responses, doubts: Doubts, most: int | None) -> tuple[
     return tuple(
         Suspect(
             source.items[item],
-            float(doubts.strength[place]),
+            float(found.strength[place]),
             float(source.values[:, item].mean(dtype=np.float64)),
             class_name(source.labels, item),
-            class_name(doubts.rivals, place),
+            class_name(found.rivals, place),
         )
-        for place, item in enumerate(doubts.positions[:most].tolist())
+        for place, item in enumerate(found.positions[:most].tolist())
     )
 
 
-def _index_caveats(facts: Facts, index: float | None, size: int) -> tuple[str, ...]:
-    """Where S would mislead a reader who took it alone."""
-    if index is None:
-        return ("S is undefined, since every score is 0.",) if len(facts.scores) > 1 else ()
+def _index_caveats(scores: Floats, top: int, progress: float) -> tuple[str, ...]:
+    """Notes for where S alone would mislead.
+
+    `scores` descend, and `progress` is how far the best has come from chance (0) to the ceiling (1).
+    """
+    if (index := indices.saturation_index(scores)) is None:
+        return ("S is undefined, since every score is 0.",) if len(scores) > 1 else ()
     caveats = []
     if index < 0:
         caveats.append("S is below 0 because the scores' standard deviation exceeds their mean.")
-    if index >= 0.9 and facts.best - facts.chance < 0.5 * (facts.ceiling - facts.chance):
+    if index >= 0.9 and progress < 0.5:
         caveats.append(
             "S is high because the models are about equally weak, not because little room is left."
         )
-    of_frontier = indices.saturation_index(facts.scores[:size])
+    of_frontier = indices.saturation_index(scores[:top])
     if of_frontier is not None and of_frontier - index >= 0.05:
-        caveats.append(f"Weak models pull S down: over the best {size} alone it is much higher.")
+        caveats.append(f"Weak models pull S down: for the best {top} alone it is much higher.")
     return tuple(caveats)

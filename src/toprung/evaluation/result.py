@@ -6,13 +6,14 @@ from statistics import fmean
 from typing import Any, Literal
 
 from toprung.scores.model import ItemId
-from toprung.stats.proportions import detectable_gap, detectable_z
 
 Verdict = Literal["floor", "saturated", "tied", "nearly-saturated", "discriminating", "unknown"]
 
 
 @dataclass(frozen=True)
 class Ranked:
+    """One model's row in a benchmark's ranking."""
+
     model: str
     score: float
     low: float | None = None  # the score's 95% interval
@@ -25,7 +26,7 @@ class Ranked:
 
 @dataclass(frozen=True)
 class Frontier:
-    """The best few models, and the test of the best against the one in their middle."""
+    """The best few models, and the test of the best against the middle one of them."""
 
     models: tuple[str, ...]
     middle: str
@@ -33,7 +34,7 @@ class Frontier:
     p: float | None
     alpha: float
     tied: bool | None
-    items_to_separate: int | None  # were the gap real, at 80% power
+    items_to_separate: int | None  # at 80% power, if the gap is real
     solved_by_all: int | None
     solved_by_none: int | None
 
@@ -45,12 +46,14 @@ class Suspect:
     item: ItemId
     strength: float  # from 0 to 1
     solved_by: float  # the share of models
-    given: ItemId | None
-    suggested: ItemId | None
+    given: ItemId | None  # the label
+    suggested: ItemId | None  # the class that the models prefer
 
 
 @dataclass(frozen=True)
-class Record:
+class RecordScore:
+    """A score that beat every earlier one."""
+
     date: date
     model: str
     score: float
@@ -78,12 +81,14 @@ class Trend:
     saturation_date: date  # when the curve has come 95% of the way from chance to its ceiling
     date_low: date
     date_high: date
-    rate: float  # of the logistic, a year
+    rate: float  # the logistic's growth rate, per year
 
 
 @dataclass(frozen=True)
 class History:
-    records: tuple[Record, ...]
+    """A benchmark over time."""
+
+    records: tuple[RecordScore, ...]
     snapshots: tuple[Snapshot, ...]
     fit: Trend | None
     reason: str  # the fit in a sentence, or why there is none
@@ -127,7 +132,7 @@ class Benchmark:
 
     @property
     def groups(self) -> tuple[tuple[str, ...], ...]:
-        """The rank groups, best first: each is a leader and those it does not significantly beat."""
+        """The rank groups, best first: each is a leader and the models it does not significantly beat."""
         groups: dict[int, list[str]] = {}
         for row in self.ranking:
             if row.group is not None:
@@ -138,33 +143,8 @@ class Benchmark:
         return dict(as_plain(self))
 
 
-@dataclass(frozen=True)
-class Resolution:
-    """The smallest gaps that a test set detects, at 5% significance and 80% power, without pairing."""
-
-    items: int
-    detectable_gap: float | None  # between scores on either side of 50%, where noise is greatest
-    gaps: tuple[tuple[float, float | None], ...]  # the better model's score, and the gap below it
-
-    @classmethod
-    def of(cls, n: int) -> "Resolution":
-        widest = detectable_z() * (0.5 / n) ** 0.5
-        gaps = tuple((score, detectable_gap(score, n)) for score in (0.5, 0.7, 0.8, 0.9, 0.95, 0.99))
-        return cls(n, widest if widest <= 1 else None, gaps)
-
-
-@dataclass(frozen=True)
-class Findings:
-    benchmarks: tuple[Benchmark, ...]
-    warnings: tuple[str, ...] = ()  # those of no one benchmark
-    resolution: Resolution | None = None  # given a size, and no results
-
-    def to_json(self) -> dict[str, Any]:
-        document = {"benchmarks": as_plain(self.benchmarks), "warnings": list(self.warnings)}
-        return document | (as_plain(self.resolution) or {})
-
-
 def as_plain(value: Any) -> Any:
+    """Dataclasses, tuples and dates as the dicts, lists and strings of JSON."""
     if isinstance(value, Ranked):  # there are thousands, and they hold nothing to convert
         return dict(vars(value))
     if isinstance(value, tuple):

@@ -1,34 +1,51 @@
 """Can a benchmark still tell models apart?"""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
 
 from toprung.errors import InputError, suggest
-from toprung.evaluation import sentences
 from toprung.evaluation.judge import judge
-from toprung.evaluation.result import Benchmark, Findings, Resolution
-from toprung.files.paths import paths_among
-from toprung.files.places import check_not_input
-from toprung.files.write import write_text
+from toprung.evaluation.result import Benchmark, as_plain
+from toprung.evaluation.saturation_report import headline, saturation_report
+from toprung.files.paths import Place, paths_among
+from toprung.render.html import save_page, to_notebook
 from toprung.scores import options as given
 from toprung.scores.arguments import ScoresInput, check_top, inputs_of, options_of
 from toprung.scores.read import read
+from toprung.stats.proportions import detectable_gap, detectable_z
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_USED_UP_FIRST = ("saturated", "nearly-saturated", "tied", "discriminating", "unknown", "floor")
+_MOST_SATURATED_FIRST = ("saturated", "nearly-saturated", "tied", "discriminating", "unknown", "floor")
+
+
+@dataclass(frozen=True)
+class DetectableGaps:
+    """The smallest gaps that a test set detects, at 5% significance and 80% power, without pairing."""
+
+    items: int
+    detectable_gap: float | None  # between scores on either side of 50%, where noise is greatest
+    gaps: tuple[tuple[float, float | None], ...]  # the better model's score, and the gap below it
+
+    @classmethod
+    def of(cls, n: int) -> "DetectableGaps":
+        widest = detectable_z() * (0.5 / n) ** 0.5
+        gaps = tuple((score, detectable_gap(score, n)) for score in (0.5, 0.7, 0.8, 0.9, 0.95, 0.99))
+        return cls(n, widest if widest <= 1 else None, gaps)
 
 
 @dataclass(frozen=True, repr=False)
-class Saturation(Findings):
-    """`benchmarks`, from the most used up to the least. Index it by place or by name."""
+class Saturation:
+    """The verdicts on some benchmarks, the most saturated first. Index it by position or by name."""
 
+    benchmarks: tuple[Benchmark, ...]
+    warnings: tuple[str, ...] = ()  # about the input as a whole: each benchmark has its own too
+    resolution: DetectableGaps | None = None  # only when `n` was given without any results
     _inputs: tuple[Path, ...] = field(default=(), compare=False, kw_only=True)
 
     def __getitem__(self, which: int | str) -> Benchmark:
@@ -41,36 +58,29 @@ class Saturation(Findings):
 
     def __repr__(self) -> str:
         reasons = [benchmark.reason for benchmark in self.benchmarks]
-        return "\n".join(dict.fromkeys([sentences.headline(self), *reasons]))
+        return "\n".join(dict.fromkeys([headline(self), *reasons]))
+
+    def _repr_html_(self) -> str:
+        return to_notebook(saturation_report(self))
+
+    def to_json(self) -> dict[str, Any]:
+        """The document that `toprung saturation --json` prints."""
+        document = {"benchmarks": as_plain(self.benchmarks), "warnings": list(self.warnings)}
+        return document | (as_plain(self.resolution) or {})
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each benchmark, with its single-valued fields."""
         import pandas as pd
 
-        nested = (
-            "tied_with_best",
-            "frontier",
-            "notes",
-            "warnings",
-            "ranking",
-            "suspected_label_errors",
-            "history",
-        )
+        nested = {"ranking", "tied_with_best", "frontier", "suspected_label_errors", "history"}
+        left_out = nested | {"notes", "warnings"}
         return pd.DataFrame(
-            [{k: v for k, v in vars(each).items() if k not in nested} for each in self.benchmarks]
+            [{k: v for k, v in vars(each).items() if k not in left_out} for each in self.benchmarks]
         )
 
-    def save_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one page that needs no network."""
-        from toprung.evaluation.html import render
-
-        check_not_input(Path(path).expanduser(), self._inputs)
-        write_text(Path(path).expanduser(), render(self))
-
-    def _repr_html_(self) -> str:
-        from toprung.evaluation.html import render_for_notebook
-
-        return render_for_notebook(self)
+    def save_html(self, path: Place) -> None:
+        """Write one page that needs no network. Raises InputError where it would replace a file of yours."""
+        save_page(saturation_report(self, page=True), path, self._inputs)
 
 
 def saturation(
@@ -84,7 +94,7 @@ def saturation(
     date: str | None = None,
     family: str | None = None,
     where: str | Sequence[str] | Mapping[str, object] = (),
-    labels: str | os.PathLike[str] | ArrayLike | None = None,
+    labels: Place | ArrayLike | None = None,
     layout: Literal["leaderboard", "items"] | None = None,
     n: int | Mapping[str, int] | None = None,
     chance: float | str | Mapping[str, float | str] | None = None,
@@ -95,12 +105,12 @@ def saturation(
 ) -> Saturation:
     """Judge every benchmark in some leaderboards or per-item results.
 
-    An input is a file, a folder, a DataFrame or a models x items array. With none, and `n`, the result
+    An input is a file, a folder, a DataFrame or a models x items array. With `n` and no input, the result
     holds only the smallest gap that n items can detect.
 
     Args:
-        score: the columns, metrics or scorers to judge. By default they are found.
-        model, benchmark, item, date: the columns with those roles. By default they are found.
+        score: the columns, metrics or scorers to judge. By default they are detected.
+        model, benchmark, item, date: the columns with those roles. By default they are detected.
         family: keep only the best of each family: a column, or a regular expression for models' names.
         where: rows to keep, as `{"split": "test"}` or `["split=test", "flagged!=true"]`.
         labels: the true classes. The inputs are then predictions.
@@ -109,7 +119,7 @@ def saturation(
         chance, ceiling: the accuracy of guessing, and the best that can be reached.
         scale: "percent", "fraction", "none" or the perfect score.
         lower_is_better: whether scores are errors. By default the header decides.
-        top: how many of the best models make the frontier.
+        top: the verdict tests the best model against the middle one of the best `top`.
 
     `n`, `chance`, `ceiling`, `scale` and `lower_is_better` also take a mapping by benchmark name, in
     which "*" stands for the rest.
@@ -138,16 +148,17 @@ def saturation(
     if not listed:
         if list(options.n.values) != [given.EVERY]:
             raise InputError("Give a file or folder of results, or --n alone to see what n items can detect.")
-        return Saturation((), resolution=Resolution.of(options.n.values[given.EVERY]))
+        return Saturation((), resolution=DetectableGaps.of(options.n.values[given.EVERY]))
     reading = read(listed, options)
     pairs = zip(reading.sources, reading.ceilings, strict=True)
     benchmarks = [judge(source, top=int(top), ceiling=limit) for source, limit in pairs]
-    benchmarks.sort(key=_room_order)
+    benchmarks.sort(key=_most_saturated_first)
     return Saturation(tuple(benchmarks), tuple(reading.warnings), _inputs=paths_among(*listed, labels))
 
 
-def _room_order(benchmark: Benchmark) -> tuple[int, float]:
+def _most_saturated_first(benchmark: Benchmark) -> tuple[int, float]:
+    """A sort key: by verdict, then by how far the best score has come from chance to the ceiling."""
     used = -1.0
     if benchmark.ceiling is not None and benchmark.chance is not None:
         used = (benchmark.best - benchmark.chance) / (benchmark.ceiling - benchmark.chance)
-    return _MOST_USED_UP_FIRST.index(benchmark.verdict), -used
+    return _MOST_SATURATED_FIRST.index(benchmark.verdict), -used

@@ -1,4 +1,4 @@
-"""A logistic curve through a benchmark's records, with intervals from the profile of its error."""
+"""A logistic curve through a benchmark's records, with profile intervals from an F test."""
 
 import math
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from toprung.stats.interval import Interval
 from toprung.stats.proportions import Floats
 
 _AT_95 = math.log(0.95 / 0.05)
@@ -19,22 +20,20 @@ _WHEN = np.concatenate(
 
 
 @dataclass(frozen=True)
-class Curve:
-    """Times are in the units given. `when` is where the curve has made 95% of its rise."""
+class LogisticFit:
+    """Times are in the units given."""
 
-    ceiling: float
-    ceiling_bounds: tuple[float, float]
-    when: float
-    when_bounds: tuple[float, float]  # infinite where the records set no bound
+    ceiling: Interval
+    when: Interval  # the time at which the curve has made 95% of its rise
     rate: float
 
 
 def rise(times: Floats, when: Floats | float, rate: Floats | float) -> Floats:
-    """How much of its way from the floor to the ceiling the curve has come."""
+    """The curve at `times`, from 0 at the floor to 1 at the ceiling. It is 0.95 at `when`."""
     return np.asarray(special.expit(rate * (times - when) + _AT_95))
 
 
-def fit_ceiling(times: Floats, records: Floats, floor: float, limit: float) -> Curve:
+def fit_ceiling(times: Floats, records: Floats, floor: float, limit: float) -> LogisticFit:
     """Least squares for four or more records, the ceiling lying between the last record and `limit`.
 
     For a given rate and date the best ceiling has a closed form, so a grid over those two finds the
@@ -52,11 +51,11 @@ def fit_ceiling(times: Floats, records: Floats, floor: float, limit: float) -> C
     first = -math.inf if whens[0] == _WHEN[0] else whens[0]
     last = math.inf if whens[-1] == _WHEN[-1] else whens[-1]
     edges = start + span * np.concatenate([[first], whens, [last]])
-    return Curve(
-        ceiling=floor + fine.top,
-        ceiling_bounds=(floor + fine.top_bounds[0], floor + fine.top_bounds[1]),
-        when=float(start + span * whens[fine.best[0]]),
-        when_bounds=(float(edges[dates[0]]), float(edges[dates[-1] + 2])),
+    return LogisticFit(
+        ceiling=Interval(floor + fine.top.value, floor + fine.top.low, floor + fine.top.high),
+        when=Interval(
+            float(start + span * whens[fine.best[0]]), float(edges[dates[0]]), float(edges[dates[-1] + 2])
+        ),
         rate=float(rates[fine.best[1]] / span),
     )
 
@@ -67,14 +66,13 @@ def _around(grid: Floats, chosen: Any) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class _Search:
+class _GridFit:
     best: tuple[int, int]
-    top: float
-    top_bounds: tuple[float, float]
+    top: Interval  # the ceiling, measured from the floor
     fits: NDArray[np.bool_]  # dates x rates
 
 
-def _search(elapsed: Floats, heights: Floats, highest: float, whens: Floats, rates: Floats) -> _Search:
+def _search(elapsed: Floats, heights: Floats, highest: float, whens: Floats, rates: Floats) -> _GridFit:
     shapes = rise(elapsed, whens[:, None, None], rates[None, :, None])
     norms = np.maximum((shapes**2).sum(axis=2), 1e-200)
     free = shapes @ heights / norms
@@ -82,12 +80,14 @@ def _search(elapsed: Floats, heights: Floats, highest: float, whens: Floats, rat
     tops = np.clip(free, heights[-1], highest)
     errors = least + norms * (tops - free) ** 2
     best = divmod(int(errors.argmin()), len(rates))
-    # Each record builds on the last, so their misses go together, and count as fewer independent ones.
-    misses, freedom = heights - tops[best] * shapes[best], len(heights) - 3
-    echo = float(np.clip(misses[1:] @ misses[:-1] / max(misses @ misses, 1e-30), 0, 0.8))
+    # Each record builds on the last, so their residuals are correlated, and count as fewer.
+    residuals, freedom = heights - tops[best] * shapes[best], len(heights) - 3
+    correlation = float(np.clip(residuals[1:] @ residuals[:-1] / max(residuals @ residuals, 1e-30), 0, 0.8))
     variance = max(errors[best] / freedom, (_FINEST * heights[-1]) ** 2)
-    allowed = errors[best] + variance * special.fdtri(1, freedom, 0.95) * (1 + echo) / (1 - echo)
+    allowed = errors[best] + variance * special.fdtri(1, freedom, 0.95) * (1 + correlation) / (
+        1 - correlation
+    )
     fits = errors <= allowed
-    play = np.sqrt((allowed - least[fits]) / norms[fits])
-    bounds = max(heights[-1], (free[fits] - play).min()), min(highest, (free[fits] + play).max())
-    return _Search(best, float(tops[best]), (float(bounds[0]), float(bounds[1])), fits)
+    slack = np.sqrt((allowed - least[fits]) / norms[fits])
+    low, high = max(heights[-1], (free[fits] - slack).min()), min(highest, (free[fits] + slack).max())
+    return _GridFit(best, Interval(float(tops[best]), float(low), float(high)), fits)

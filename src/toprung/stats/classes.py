@@ -1,4 +1,4 @@
-"""The classes of some items: their sizes, and scores that give each the same say."""
+"""Class sizes, and weights and scores that count every class equally."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def item_weights(labels: NDArray[Any], metric: str) -> NDArray[np.float64]:
 
 
 def recalls(labels: NDArray[Any], correct: NDArray[Any], classes: int) -> NDArray[np.float64]:
-    """NaN for a class with no item."""
+    """Each class's share of right answers. NaN for a class with no item."""
     counts = np.bincount(labels, minlength=classes)
     return np.bincount(labels, weights=correct, minlength=classes) / np.where(counts, counts, np.nan)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from toprung.stats.interval import Interval
 from toprung.stats.paired import item_blocks
 from toprung.stats.proportions import ALPHA, Floats, critical_z
 
@@ -56,18 +57,19 @@ class Noise:
 
 
 def _slopes(scores: Floats) -> Floats:
-    """How sd/mean moves with each score. Equal scores have no slope, so any one contrast stands in."""
+    """The gradient of sd/mean in the scores. At equal scores it has none, so a linear contrast is used."""
     count, mean, sd = len(scores), scores.mean(), scores.std()
     away = scores - mean if sd > 1e-12 else np.arange(count) - (count - 1) / 2
     return np.asarray((away / away.std() - sd / mean) / (count * mean))
 
 
 def independent_noise(scores: Floats, variances: Floats) -> Noise:
+    """From each score's variance, where the models' errors are independent."""
     return Noise(float(_slopes(scores) ** 2 @ variances), float(variances.mean()) * (1 - 1 / len(scores)))
 
 
 def noise_from_size(scores: Floats, n: int) -> Noise:
-    """Totals do not tell how models' errors go together, so both extremes are allowed for.
+    """From totals on `n` items. They do not show how errors are correlated, so both extremes are added.
 
     In one the errors are independent. In the other they are nested: an item that one model solves,
     every better model solves. There an easy draw of items moves all scores, and their mean, at once.
@@ -81,7 +83,7 @@ def noise_from_size(scores: Floats, n: int) -> Noise:
 
 
 def item_noise(scores: Floats, values: NDArray[Any]) -> Noise:
-    """From a models x items table, in which the models' errors go together."""
+    """From a models x items table, which shows how the models' errors are correlated."""
     slopes, items = _slopes(scores), values.shape[1]
     of_index = of_spread = 0.0
     for block in item_blocks(values):
@@ -93,12 +95,12 @@ def item_noise(scores: Floats, values: NDArray[Any]) -> Noise:
     return Noise(of_index / items**2, of_spread / items**2) + unseen
 
 
-def saturation_interval(scores: Floats, noise: Noise) -> tuple[float, float]:
-    """95% bounds for these models' S on an endless test set, by the delta method.
+def saturation_interval(scores: Floats, noise: Noise) -> Interval:
+    """S, with a 95% interval for these models' S on an infinite test set, by the delta method.
 
     Noise spreads even equal models apart and so lowers S. The upper bound takes that share out.
     """
     mean = float(scores.mean())
     ratio, half = float(scores.std()) / mean, critical_z(ALPHA) * math.sqrt(noise.of_index)
     least = math.sqrt(max(0.0, max(0.0, ratio - half) ** 2 - noise.of_spread / mean**2))
-    return 1 - (ratio + half), 1 - least
+    return Interval(1 - ratio, 1 - (ratio + half), 1 - least)

@@ -1,4 +1,4 @@
-"""Items whose labels the models' answers put in doubt."""
+"""Suspected label errors, found from many models' answers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +11,8 @@ from toprung.stats.proportions import Floats
 
 
 @dataclass(frozen=True)
-class Doubts:
-    """Suspect items, worst first."""
+class SuspectItems:
+    """Each array has one entry an item, the most suspect first."""
 
     positions: NDArray[np.intp]
     strength: Floats  # from 0 to 1
@@ -20,15 +20,18 @@ class Doubts:
 
 
 def _votes(scores: Floats, items: int) -> Floats:
-    """Each model's say, in inverse proportion to its error rate: a strong model's miss means more."""
+    """Each model's vote, in inverse proportion to its error rate: a strong model's miss means more."""
     weights = 1 / (1 - scores + 1 / items)
-    # No one model, such as an oracle or one that saw the test set, may drown the others.
+    # No one model, such as an oracle or one that saw the test set, may outweigh the others.
     weights = np.minimum(weights, 3 * np.median(weights))
     return np.asarray(weights / weights.sum())
 
 
-def doubts_from_predictions(predictions: NDArray[Any], labels: NDArray[Any]) -> Doubts:
-    """Items on which a weighted majority agrees on one other class, by its lead over the given label."""
+def suspects_from_predictions(predictions: NDArray[Any], labels: NDArray[Any]) -> SuspectItems:
+    """Items on which a weighted majority agrees on one other class. The strength is its lead over the label.
+
+    `predictions` is models x items and `labels` has one entry an item, both as class numbers.
+    """
     right = predictions == labels
     votes = _votes(right.mean(axis=1), len(labels))
     for_label = np.concatenate([votes @ block for block in item_blocks(right)])
@@ -40,13 +43,14 @@ def doubts_from_predictions(predictions: NDArray[Any], labels: NDArray[Any]) -> 
     lead = np.round(for_rival - for_label[positions], 9)
     order = np.argsort(-lead, kind="stable")
     order = order[for_rival[order] > 0.5 + 1e-9]
-    return Doubts(positions[order], lead[order], rivals[order])
+    return SuspectItems(positions[order], lead[order], rivals[order])
 
 
-def doubts_from_scores(values: NDArray[Any]) -> Doubts:
+def suspects_from_scores(values: NDArray[Any]) -> SuspectItems:
     """Items that the better half of the models nearly always miss, and solve no more than the worse half.
 
-    Right and wrong alone cannot tell a wrong label from a very hard item, save where weak models do better.
+    `values` is models x items, from 0 to 1. Scores alone cannot tell a wrong label from a very hard item,
+    unless weak models do better on it.
     """
     order = np.argsort(-values.mean(axis=1, dtype=np.float64), kind="stable")
     halves = np.zeros((2, len(order)))
@@ -56,4 +60,12 @@ def doubts_from_scores(values: NDArray[Any]) -> Doubts:
     positions = np.flatnonzero((strong <= 0.2) & (weak >= strong))
     strength = (1 - strong + weak - strong)[positions] / 2
     worst_first = np.argsort(-strength, kind="stable")
-    return Doubts(positions[worst_first], strength[worst_first])
+    return SuspectItems(positions[worst_first], strength[worst_first])
+
+
+# Former names, which design/ imports.
+Doubts, doubts_from_predictions, doubts_from_scores = (
+    SuspectItems,
+    suspects_from_predictions,
+    suspects_from_scores,
+)

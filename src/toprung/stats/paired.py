@@ -43,7 +43,7 @@ def is_binary(values: NDArray[Any]) -> bool:
 
 
 def pair_p_values(values: NDArray[Any]) -> Floats:
-    """The p of every pair of rows, as a square table: McNemar's for right/wrong, else a paired t."""
+    """Models x items in, models x models p-values out: McNemar's for right/wrong, else a paired t."""
     models, items = values.shape
     binary = is_binary(values)
     products = np.zeros((models, models))
@@ -80,9 +80,9 @@ def _paired_t(gap: Floats, mean_square: Floats, items: int) -> Floats:
 
 
 def weighted_mcnemar(values: Floats) -> Floats:
-    """p for each pair of rows, where a right answer is worth its item's weight.
+    """Models x items in, models x models p-values out. A right answer holds its item's weight, a wrong one 0.
 
-    The normal form of the test that flips each disagreement's sign. The heaviest disagreement serves as the
+    The normal approximation to a sign-flip test on the disagreements. The heaviest one serves as the
     continuity correction, since a few heavy items are all that a rare class has.
     """
     p_values = np.ones((len(values), len(values)))

@@ -1,4 +1,4 @@
-"""What can be said of scores from the size of the test set alone."""
+"""Intervals, tests and power for proportions, from the size of the test set alone."""
 
 import math
 
@@ -41,7 +41,7 @@ def student_widening(samples: int) -> float:
 
 
 def two_proportions(first: float, others: ArrayLike, n: int) -> Floats:
-    """The two-sided p of the pooled z test."""
+    """The two-sided p of the pooled z test, of `first` against each of `others`, all on `n` items."""
     second = np.asarray(others, dtype=np.float64)
     pooled = (first + second) / 2
     error = np.sqrt(np.maximum(2 * pooled * (1 - pooled) / n, 1e-300))
@@ -62,9 +62,9 @@ def detectable_gap(score: float, n: int) -> float | None:
 
 
 def least_detectable_gap(n: int) -> float:
-    """For right and wrong answers to the same n items, however seldom two models disagree.
+    """The smallest gap that McNemar's exact test can ever detect on n items.
 
-    The exact test needs so many disagreements, all one way, and their number is at worst Poisson's.
+    The test needs six disagreements, all one way, and their number varies at most as a Poisson count does.
     """
     needed = math.ceil(1 - math.log2(ALPHA))
     return float(special.gammaincinv(needed, POWER)) / n
@@ -76,7 +76,7 @@ def items_to_detect(gap: float, variance: float, alpha: float) -> int | None:
 
 
 def above_chance(best: float, chance: float, n: int, models: int) -> float:
-    """The p that the best of so many guessers scores this well: exact binomial, with Sidak's correction."""
+    """The chance that the best of `models` guessers reaches `best`: exact binomial, Sidak's correction."""
     if best <= chance:
         return 1.0
     one = float(special.betainc(best * n, n - best * n + 1, chance))

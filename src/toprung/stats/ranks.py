@@ -13,10 +13,10 @@ Counts = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Separation:
-    """For models in order from the best."""
+    """Each array has one entry a model, the best first."""
 
     ahead: Counts  # how many are significantly ahead of each
-    behind: Counts
+    behind: Counts  # how many each is significantly ahead of
     group: Counts  # from 0. A group is the best model left and all that it does not significantly beat.
 
 

@@ -1,28 +1,26 @@
-"""How much the classes overlap: Fisher's ratio and the cumulative spectral gradient."""
+"""The measures that need no neighbours: Fisher's ratio, and the entropy of images and of classes."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist, squareform
+from scipy import special
 
 from toprung.datasets.imageset import Images, Labels
-from toprung.difficulty.estimate import around
 from toprung.stats.interval import Interval
-from toprung.stats.proportions import ALPHA, critical_z
+from toprung.stats.proportions import ALPHA, Floats, critical_z
 
-SPECTRAL_NEIGHBOURS = 3
-_JACKKNIFE_GROUPS = 20
 _BLOCK = 128  # images at a time, few enough to stay in the processor's cache
+_LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R 601, as Pillow converts to grey
 
 
 def fisher_ratio(images: Images, labels: Labels, inflation: float = 1) -> Interval | None:
-    """The best single pixel's scatter between classes over its scatter within them.
+    """The best single pixel's scatter between classes, divided by its scatter within them.
 
     None where no pixel varies, or where one tells the classes apart so well that the ratio has no bound.
     """
     pixels = images.reshape(len(images), -1)
-    if (is_alone := np.bincount(labels)[labels] == 1).any():  # one image has no scatter to set against
+    if (is_alone := np.bincount(labels)[labels] == 1).any():  # a class of one image has no scatter within it
         pixels, labels = pixels[~is_alone], labels[~is_alone]
     _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
     n, classes = len(labels), len(counts)
@@ -66,28 +64,14 @@ def _by_class(pixels: NDArray[np.uint8], labels: Labels) -> Iterator[tuple[int, 
             yield label, pixels[rows[start : start + _BLOCK]]
 
 
-def spectral_gradient(labels: Labels, neighbour_labels: Labels, inflation: float = 1) -> Interval:
-    """The cumulative spectral gradient of Branchaud-Charron et al. (2019), with a jackknife interval.
-
-    Each class needs two queries. A row of `neighbour_labels` holds the classes of one query's neighbours.
-    """
-    by_class = np.argsort(labels, kind="stable")
-    labels, neighbour_labels = labels[by_class], neighbour_labels[by_class]
-    groups = min(_JACKKNIFE_GROUPS, len(labels))
-    group = np.arange(len(labels)) % groups
-    partial = [_gradient(labels[group != out], neighbour_labels[group != out]) for out in range(groups)]
-    variance = (groups - 1) * float(np.var(partial))
-    found = around(_gradient(labels, neighbour_labels), variance * inflation, groups - 1)
-    full_overlap = max(found.value, len(np.unique(labels)) - 1.0)
-    return Interval(found.value, found.low, min(found.high, full_overlap))
+def image_entropies(images: Images) -> Floats:
+    """The bits in each image's histogram of grey levels: 0 for a blank image, at most 8."""
+    grey = images if images.shape[3] == 1 else np.rint(images @ _LUMA).astype(np.uint8)
+    shares = np.array([np.bincount(image.ravel(), minlength=256) / image.size for image in grey])
+    return np.asarray(special.entr(shares).sum(axis=1) / np.log(2))
 
 
-def _gradient(labels: Labels, neighbour_labels: Labels) -> float:
-    own, rows = np.unique(labels, return_inverse=True)
-    seen, columns = np.unique(neighbour_labels.ravel(), return_inverse=True)
-    votes = np.zeros((len(own), len(seen)))
-    np.add.at(votes, (np.repeat(rows, neighbour_labels.shape[1]), columns), 1)
-    # Rows that sum to 1 make the Bray-Curtis distance half the city-block one.
-    alike = 1 - squareform(pdist(votes / votes.sum(axis=1, keepdims=True), "cityblock")) / 2
-    spectrum = np.linalg.eigvalsh(np.diag(alike.sum(axis=1)) - alike)
-    return float(np.maximum.accumulate(np.diff(spectrum) / np.arange(len(own), 1, -1)).sum())
+def class_balance(labels: Labels) -> float:
+    """1 where all classes are equally large, and towards 0 as one takes over."""
+    counts = np.unique(labels, return_counts=True)[1]
+    return round(float(special.entr(counts / len(labels)).sum() / np.log(len(counts))), 12)
