@@ -181,3 +181,11 @@ def test_a_damaged_copy_in_the_cache_is_written_again(cache):
     path = Path(references_of({"d": SPLITS})[0])
     path.write_bytes(path.read_bytes()[:-8])
     assert_holds(read(references_of({"d": SPLITS})[0]), SPLITS)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege on Windows")
+def test_a_link_to_an_earlier_copy_stays_a_link(tmp_path):
+    (tmp_path / "d.parquet").symlink_to(store_in_memory("d", (IMAGES, LABELS), tmp_path / "other disk"))
+    path = store_in_memory("d", SPLITS, tmp_path)
+    assert path.is_symlink()
+    assert_holds(read(path), SPLITS)

@@ -18,7 +18,7 @@ def test_a_new_format_needs_only_a_line_in_the_table(tmp_path, monkeypatch):
 
         return Source(path, [path], read_raw) if path.suffix == ".raw" else None
 
-    table = (*readers.READERS, readers.Reader(recognise, "a .raw file", (".raw",)))
+    table = (*readers.READERS, readers.ImageReader(recognise, "a .raw file", (".raw",)))
     for module in (readers, locate):
         monkeypatch.setattr(module, "READERS", table)
     path = write(tmp_path, {"parts.raw": noise(10, 4, 4).tobytes(), "notes.txt": ""}) / "parts.raw"

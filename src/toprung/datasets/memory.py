@@ -77,7 +77,7 @@ def store_in_memory(name: str, value: object, folder: Path, *, in_cache: bool = 
         if stored_digest != digest.hexdigest():
             spool.seek(0)
             about = {"classes": json.dumps(order), "digest": digest.hexdigest()}
-            with publishing(path) as draft:
+            with publishing(path.resolve()) as draft:  # a link there is the user's, so it stays
                 _write(draft, _records(rows, spool, scale), about, UNSPLIT not in splits)
     return path
 

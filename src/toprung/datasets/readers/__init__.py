@@ -28,7 +28,7 @@ _MOST_WRAPPERS = 8
 
 
 @dataclass(frozen=True)
-class Reader:
+class ImageReader:
     recognise: Callable[[Path], Source | None]
     description: str = ""  # for the message that lists the formats
     suffixes: tuple[str, ...] = ()  # of a dataset that is a single file
@@ -39,21 +39,21 @@ class Reader:
 
 # The first that recognises a path reads it.
 READERS = (
-    Reader(lambda path: archive.recognise(path, detect), "a zip or tar archive", ARCHIVE_SUFFIXES),
-    Reader(idx.recognise, "a folder of IDX files", in_catalogue=True),
-    Reader(cifar.recognise, "a folder of CIFAR batches", in_catalogue=True),
-    Reader(svhn.recognise, in_catalogue=True),
-    Reader(tiny_imagenet.recognise, in_catalogue=True),
-    Reader(parquet.recognise, "Parquet files", (".parquet",), parquet.holds_images, in_catalogue=True),
-    Reader(npz.recognise, "an .npz file", (".npz",), npz.holds_images),
-    Reader(parquet.refuse_several),  # before CSV, or a ladder's list of items would pass for a dataset
-    Reader(
+    ImageReader(lambda path: archive.recognise(path, detect), "a zip or tar archive", ARCHIVE_SUFFIXES),
+    ImageReader(idx.recognise, "a folder of IDX files", in_catalogue=True),
+    ImageReader(cifar.recognise, "a folder of CIFAR batches", in_catalogue=True),
+    ImageReader(svhn.recognise, in_catalogue=True),
+    ImageReader(tiny_imagenet.recognise, in_catalogue=True),
+    ImageReader(parquet.recognise, "Parquet files", (".parquet",), parquet.holds_images, in_catalogue=True),
+    ImageReader(npz.recognise, "an .npz file", (".npz",), npz.holds_images),
+    ImageReader(parquet.refuse_several),  # before CSV, or a ladder's list of items passes for a dataset
+    ImageReader(
         csv_files.recognise, "a CSV file of paths or of pixels", csv_files.SUFFIXES, csv_files.holds_images
     ),
-    Reader(lambda path: idx.recognise(path / "raw")),  # torchvision's layout
+    ImageReader(lambda path: idx.recognise(path / "raw")),  # torchvision's layout
 )
 # Tried last, since it takes any folder with images below it.
-CLASS_FOLDERS = Reader(folders.recognise, "a folder of images for each class", (), folders.holds_images)
+CLASS_FOLDERS = ImageReader(folders.recognise, "a folder of images for each class", (), folders.holds_images)
 
 
 def detect(path: Path) -> Source | None:
@@ -79,7 +79,7 @@ def is_image_dataset(path: Path) -> bool:
     return found is not None and found[0].holds_images(found[1].path)
 
 
-def _find(path: Path, depth: int = 0) -> tuple[Reader, Source] | None:
+def _find(path: Path, depth: int = 0) -> tuple[ImageReader, Source] | None:
     if found := _first(path, READERS):
         return found
     with reading(path):
@@ -90,6 +90,6 @@ def _find(path: Path, depth: int = 0) -> tuple[Reader, Source] | None:
     return _first(path, [CLASS_FOLDERS])
 
 
-def _first(path: Path, readers: Iterable[Reader]) -> tuple[Reader, Source] | None:
+def _first(path: Path, readers: Iterable[ImageReader]) -> tuple[ImageReader, Source] | None:
     with reading(path):
         return next(((reader, source) for reader in readers if (source := reader.recognise(path))), None)

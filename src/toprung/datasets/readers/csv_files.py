@@ -10,9 +10,10 @@ from toprung.datasets.pictures import is_image_name
 from toprung.datasets.readers import columns, csv_paths, csv_pixels
 from toprung.datasets.readers.csv_rows import CsvFile, open_csv
 from toprung.errors import InputError
-from toprung.files import words
+from toprung.files.words import key
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_MODEL_HEADERS = ("evalname", "model", "modelname", "modelid", "models")
 
 
 def recognise(path: Path) -> Source | None:
@@ -54,7 +55,7 @@ def holds_images(path: Path) -> bool:
         return True
     with suppress(InputError):
         table = open_csv(path)
-        names_models = {words.key(header) for header in table.headers} & set(words.MODEL[:5])
+        names_models = any(key(header) in _MODEL_HEADERS for header in table.headers)
         return any(table.headers) and not names_models and _lists_images(table, named_for_split=False)
     return False
 
