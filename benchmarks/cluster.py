@@ -25,13 +25,12 @@ from study_kit import TOPRUNG, outcome, plan_job, small_study, write_bars, write
 
 from toprung.datasets.cache import resized
 from toprung.datasets.locate import open_dataset
+from toprung.execution.update import prepare_store, scoring_nodes
 from toprung.store.evaluations import all_evaluations
 from toprung.store.plan import finished_records
 from toprung.store.record import Epoch, Normalisation, Outcome, Record
-from toprung.store.stages import PREDICTIONS, WEIGHTS, Predictions, new_attempt, publish
-from toprung.store.stamps import forget_stamps
+from toprung.store.stages import PREDICTIONS, WEIGHTS, Predictions, forget_stamps, new_attempt, publish
 from toprung.study.results import collect
-from toprung.study.run import missing_scores, take_stock
 from toprung.training.device import environment, processor_name
 
 
@@ -40,9 +39,8 @@ def timed(what, target=""):
     wall, processor = time.perf_counter(), sum(os.times()[:4])
     yield
     wall, processor = time.perf_counter() - wall, sum(os.times()[:4]) - processor
-    print(
-        f"{what}: {wall:.2f} s ({processor:.2f} s of processor){target and f'; target {target}'}", flush=True
-    )
+    goal = f"; target {target}" if target else ""
+    print(f"{what}: {wall:.2f} s ({processor:.2f} s of processor){goal}", flush=True)
 
 
 def workers(folder, options):
@@ -177,8 +175,8 @@ def stages(folder, options):
     forget_stamps(job.store)
     for when in ("in a store that was copied from elsewhere", "after the run that trained or checked them"):
         with timed(f"Finding that all are done, {when}", "10 s"):
-            assert len(finished := take_stock(job)) == len(job.plan.stages)
-            assert not missing_scores(job, finished)
+            assert len(finished := prepare_store(job)) == len(job.plan.stages)
+            assert not scoring_nodes(job, finished)
     with timed("The whole of `toprung run --dry-run`"):
         subprocess.run([*TOPRUNG, "run", file, "--out", out, "--dry-run"], check=True, capture_output=True)
     with timed("The whole of `toprung run`, with all statistics and the report"):
@@ -199,7 +197,7 @@ def weights(folder, options):
     time.sleep(4)  # a stage that has only just been written is checked every time
     for when in ("first", "second"):
         with timed(f"{count} stages of {size / 1e6:.0f} MB, in the page cache, checked for the {when} time"):
-            assert len(take_stock(job)) == count
+            assert len(prepare_store(job)) == count
 
 
 def main():

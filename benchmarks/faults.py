@@ -27,12 +27,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-import distributed  # noqa: F401  (as toprung.api.study is, so that each forked client finds it loaded)
+import distributed  # noqa: F401  (as toprung.study.run is, so that each forked client finds it loaded)
 import psutil
-import toprung.api.study  # noqa: F401
 from cluster_kit import Cluster, is_gone, stage_processes, wait_for
 from study_kit import ladder, small_study, write_study
 
+import toprung.study.run  # noqa: F401
 from toprung.cli import main as toprung_main
 from toprung.store.stages import CHECKPOINT, RECORD
 from toprung.training.checkpoint import _load
@@ -250,7 +250,7 @@ class Bench:
 def kills(bench, number):
     """Most come while stages train, save and publish; the others while a run starts, scores or reports."""
     study, unbroken = bench.small_study() if bench.short else bench.long_study()
-    stages, tally, dice = len(finished(unbroken / "stages")), Counter(), bench.random
+    stages, counts, dice = len(finished(unbroken / "stages")), Counter(), bench.random
     victims, left = cycle(VICTIMS[bench.where]), number
     while left:
         referee, run, victim = Referee(bench.new_out(), unbroken), None, None
@@ -264,15 +264,15 @@ def kills(bench, number):
             if not phase or not _strike(bench, run, victim):
                 break
             left -= 1
-            tally.update([victim, f"while it {phase}"])
+            counts.update([victim, f"while it {phase}"])
             if bench.where == "local" or victim not in ("Dask worker", "stage process"):
                 _judge_end(run, victim)
                 run = None
             referee.nothing_is_lost()
             victim = None
-        tally["stages that went on from a checkpoint"] += referee.must_be_whole(run, stages - before)
-        tally["studies"] += 1
-    return number, tally
+        counts["stages that went on from a checkpoint"] += referee.must_be_whole(run, stages - before)
+        counts["studies"] += 1
+    return number, counts
 
 
 def _await_moment(bench, run, referee, stages, victim):
@@ -347,7 +347,7 @@ def files(bench):
     names = sorted(path.relative_to(unbroken) for path in unbroken.rglob("*") if path.is_file())
     if bench.cluster:  # the client alone writes the others
         names = [name for name in names if name.parts[0] == "stages" or name.name == "plan.json"]
-    trials, tally = list(product([*names, CHECKPOINT], ["cut", "deleted"])), Counter()
+    trials, counts = list(product([*names, CHECKPOINT], ["cut", "deleted"])), Counter()
     if bench.short:
         trials = [bench.random.choice([each for each in trials if Path(each[0]).suffix == ".safetensors"])]
     for name, how in trials:
@@ -374,9 +374,9 @@ def files(bench):
         referee.must_be_whole(run := bench.run(study, out), missing)
         if stage or (name, how) == (CHECKPOINT, "cut"):
             require(all(str(path) in run.said for path in paths), f"{name} is not named:\n{run.said}")
-        tally[kind] += 1
+        counts[kind] += 1
         shutil.rmtree(out)
-    return len(trials), tally
+    return len(trials), counts
 
 
 @contextmanager
@@ -404,7 +404,7 @@ def full_disk(bench, number):
     """The room ends at a random byte of what the study needs, or no file may be as large as a checkpoint."""
     study, unbroken = bench.small_study()
     bench.fill_cluster(1)
-    needed, tally = sum(path.stat().st_size for path in unbroken.rglob("*")), Counter()
+    needed, counts = sum(path.stat().st_size for path in unbroken.rglob("*")), Counter()
     for trial in range(number):
         with small_disk(bench) as disk:
             if disk and trial < max(1, number - 1):
@@ -419,8 +419,8 @@ def full_disk(bench, number):
                 with _file_limit(bench, limit := bench.random.randrange(100_000, 400_000)):
                     bench.run(study, referee.out, file_limit=limit).must_stop_with("size limit")
             _finish(bench, study, referee, unbroken)
-            tally[kind] += 1
-    return number, tally
+            counts[kind] += 1
+    return number, counts
 
 
 @contextmanager
@@ -445,7 +445,7 @@ def read_only(bench):
     """The output folder, or the store alone, cannot be written: from the start, or from mid-stage on."""
     study, unbroken = bench.small_study()
     bench.fill_cluster(1)
-    tally, trials = Counter(), ["output folder", "store", "store, in mid-run"]
+    counts, trials = Counter(), ["output folder", "store", "store, in mid-run"]
     for trial in trials[:1] if bench.short else trials:
         with small_disk(bench) as disk:
             if disk is None and os.geteuid() == 0:
@@ -469,8 +469,8 @@ def read_only(bench):
             finally:
                 _set_writable(place, bool(disk), True)
             _finish(bench, study, referee, unbroken)
-            tally[trial] += 1
-    return tally.total(), tally
+            counts[trial] += 1
+    return counts.total(), counts
 
 
 def _set_writable(place, is_mount, writable):
@@ -484,7 +484,7 @@ def two_at_once(bench, number):
     """Into one output folder, and into two that share a store."""
     study, unbroken = bench.small_study()
     bench.fill_cluster(2)
-    tally = Counter()
+    counts = Counter()
     for trial in range(number):
         if trial % 2:
             referee = Referee(bench.new_out(), unbroken)
@@ -503,8 +503,8 @@ def two_at_once(bench, number):
                 time.sleep(0.05)
             for referee, run in started:
                 referee.must_be_whole(run)
-        tally["one output folder" if trial % 2 else "one store"] += 1
-    return number, tally
+        counts["one output folder" if trial % 2 else "one store"] += 1
+    return number, counts
 
 
 def main():
@@ -529,8 +529,8 @@ def main():
             for name in options.only or (SHORT[where] if options.short else faults):
                 bench.random.seed(f"{options.seed} {where} {name}")
                 try:
-                    trials, tally = faults[name](bench)
-                    details = ", ".join(f"{kind}: {number}" for kind, number in sorted(tally.items()))
+                    trials, counts = faults[name](bench)
+                    details = ", ".join(f"{kind}: {number}" for kind, number in sorted(counts.items()))
                     print(f"{where}, {name}: {trials} trials passed ({details})", flush=True)
                 except AssertionError as error:
                     broken += 1

@@ -36,7 +36,8 @@ def stage_processes(parent):
     with suppress(psutil.Error):
         for child in psutil.Process(parent.pid).children(recursive=True):
             with suppress(psutil.Error):
-                found += [child] * ("toprung.execution.worker" in child.cmdline())
+                if "toprung.execution.worker" in child.cmdline():
+                    found.append(child)
     return found
 
 

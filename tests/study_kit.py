@@ -10,8 +10,8 @@ from toprung.files.write import write_text
 from toprung.store.evaluations import all_evaluations
 from toprung.store.plan import finished_records, write_plan
 from toprung.store.task import Scoring
-from toprung.study.job import prepare_job
-from toprung.study.request import make_request
+from toprung.study.config import make_config
+from toprung.study.planning import prepare_job
 from toprung.study.results import collect
 from toprung.training.scoring import score_stage
 from toprung.training.stage import train_stage
@@ -62,9 +62,7 @@ def write_study(path, study):
 
 
 def plan_job(study, out, **options):
-    return prepare_job(
-        make_request(study, out=out, **{"workers": 1, "threads": 1, "device": "cpu"} | options)
-    )
+    return prepare_job(make_config(study, out=out, **{"workers": 1, "threads": 1, "device": "cpu"} | options))
 
 
 def train_here(study, out, **options):
@@ -73,11 +71,13 @@ def train_here(study, out, **options):
     write_plan(out, job.plan)
     for stage in job.plan.stages:
         if not (job.store / stage).exists():
-            train_stage(job.task(stage, job.seats[0]))
+            train_stage(job.task(stage, job.slots[0]))
     records, _ = finished_records(job.store, job.plan)
     for evaluation in all_evaluations(job.plan):
-        scoring = Scoring(head=evaluation.head, file=evaluation.file(job.store, records))
-        score_stage(job.task(evaluation.stage, job.seats[0], (scoring, evaluation.fingerprint)))
+        scoring = Scoring(
+            head=evaluation.head, test_set=evaluation.fingerprint, file=evaluation.file(job.store, records)
+        )
+        score_stage(job.task(evaluation.stage, job.slots[0], scoring))
     return collect(out)
 
 

@@ -33,7 +33,7 @@ _HOMES = {
     "saturation": "toprung.evaluation.saturation",
     "StudyResults": "toprung.study.load",
     "load_results": "toprung.study.load",
-    "run_study": "toprung.study.api",
+    "run_study": "toprung.study.run",
     "Tiers": "toprung.design.tiers",
     "tiers": "toprung.design.tiers",
     "Subset": "toprung.design.subset",
@@ -48,8 +48,8 @@ if TYPE_CHECKING:
     from toprung.design.tiers import Tiers, tiers
     from toprung.difficulty.complexity import Complexity, complexity
     from toprung.evaluation.saturation import Saturation, saturation
-    from toprung.study.api import run_study
     from toprung.study.load import StudyResults, load_results
+    from toprung.study.run import run_study
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""What is refused, and who sits where. None of it needs a scheduler."""
+"""What is refused, and why. None of it needs a scheduler."""
 
 import socket
 import sys
@@ -10,17 +10,12 @@ from study_kit import small_study, write_bars, write_study
 
 import toprung
 from toprung.execution.cluster import remote
-from toprung.execution.cluster.admission import Admission
-from toprung.execution.cluster.check import check_machine
-from toprung.execution.cluster.executor import invitation_to
-from toprung.execution.cluster.messages import Offer
-from toprung.execution.cluster.seats import seat_worker
+from toprung.execution.cluster.requirements import check_machine, requirements_of
+from toprung.execution.cluster.workers import WorkerRegistry
 from toprung.files.paths import cache_folder
-from toprung.study.job import prepare_job
-from toprung.study.request import make_request
-from toprung.training.device import device_identity
+from toprung.study.config import make_config
+from toprung.study.planning import prepare_job
 
-GB = 1 << 30
 NET = """
 from torch import nn
 def net(num_classes): return nn.Sequential(nn.Flatten(), nn.Linear(768, num_classes))
@@ -48,7 +43,7 @@ def test_a_closed_port_and_a_silent_one_are_given_up_in_time(cli, study, tmp_pat
 @pytest.mark.parametrize("address", ["", "127.0.0.1", "tcp://127.0.0.1:99999", "scheduler.json"])
 def test_what_is_no_address_is_refused(cli, study, address):
     code, _, said = cli("run", study, "--cluster", address)
-    assert (code, "is no address" in said) == (2, True)
+    assert (code, "is not a scheduler's address" in said) == (2, True)
 
 
 def test_other_mistakes_are_named(cli, study, monkeypatch):
@@ -63,20 +58,20 @@ def test_other_mistakes_are_named(cli, study, monkeypatch):
 def test_a_machine_must_have_the_clients_data_code_and_folder(tmp_path, monkeypatch):
     data, code = write_bars(tmp_path / "bars.npz"), tmp_path / "net.py"
     code.write_text(NET, encoding="utf-8")
-    request = make_request(small_study([data], models=[f"{code}:net"]), out=tmp_path / "out", cluster="")
-    invitation = invitation_to("run", request, prepare_job(request), tmp_path / ".token")
-    assert str(cache_folder()) not in invitation.model_dump_json()
+    config = make_config(small_study([data], models=[f"{code}:net"]), out=tmp_path / "out", cluster="")
+    required = requirements_of(prepare_job(config))
+    assert str(cache_folder()) not in required.model_dump_json()
 
     monkeypatch.setenv("TOPRUNG_CACHE", str(tmp_path / "its own cache"))
-    (by_size,) = check_machine(invitation).folders.values()
+    (by_size,) = check_machine(required).folders.values()
     assert by_size[16].is_relative_to(tmp_path / "its own cache")
 
     def refusal(**changes):
         with pytest.raises(toprung.InputError) as caught:
-            check_machine(invitation.model_copy(update=changes))
+            check_machine(required.model_copy(update=changes))
         return str(caught.value)
 
-    assert "trains to other numbers" in refusal(arithmetic=0)
+    assert "would train to different results" in refusal(arithmetic=0)
     code.write_text(NET + "# edited\n", encoding="utf-8")
     assert f"Its copy of {code}:net differs" in refusal()
     code.unlink()
@@ -86,35 +81,7 @@ def test_a_machine_must_have_the_clients_data_code_and_folder(tmp_path, monkeypa
     data.unlink()
     assert "It lacks a dataset" in refusal()
     with pytest.raises(toprung.InputError, match=f"It does not see the client's {tmp_path}"):
-        remote._check_folder(invitation)
-
-
-@pytest.mark.parametrize(
-    ("threads", "memory", "expected"),
-    [(None, 64, [8]), (1, 64, [1] * 8), (3, 64, [3, 3]), (16, 64, [16]), (1, 4, [1] * 3), (1, 1, [1])],
-)
-def test_a_workers_stages_fit_its_cores_and_its_memory(threads, memory, expected):
-    offer = Offer(cores=8, memory=memory * GB, devices={"cpu": "host cpu"})
-    assert [seat.threads for seat in seat_worker(offer, threads, GB, []).seats] == expected
-
-
-def test_each_gpu_worker_gets_a_card_of_its_own(monkeypatch):
-    members = []
-
-    def devices(*cards, threads=None):
-        offer = Offer(cores=8, memory=64 * GB, devices={f"cuda:{n}": card for n, card in enumerate(cards)})
-        members.append(seat_worker(offer, threads, GB, members))
-        return [seat.device for seat in members[-1].seats]
-
-    assert [devices("B"), devices("A", "B", "C"), devices("A", "B", "C")] == [
-        ["cuda:0"],
-        ["cuda:0"],
-        ["cuda:2"],
-    ]
-    assert devices("D", "E") == ["cuda:0"]  # another machine
-    assert devices("F", "G", threads=1) == ["cuda:0", "cuda:1"] * 3
-    monkeypatch.setattr("torch.cuda.get_device_properties", lambda device: SimpleNamespace(uuid=device[-1]))
-    assert device_identity("cuda:1") == "1"
+        remote._check_folder(tmp_path / ".marker")
 
 
 def test_a_worker_that_the_scheduler_cannot_reach_is_named():
@@ -122,7 +89,7 @@ def test_a_worker_that_the_scheduler_cannot_reach_is_named():
         raise OSError("Timed out")
 
     client = SimpleNamespace(run=run, scheduler_info=lambda **_: {"workers": {"there": {"name": "walled"}}})
-    admission = Admission(client, None, GB)
+    workers = WorkerRegistry(client, None, 1 << 30)
     with pytest.raises(toprung.InputError, match=r"walled \(there\).*cannot connect to it \(Timed out\)"):
         for _ in range(2):
-            admission.admit_all()
+            workers.check_all()

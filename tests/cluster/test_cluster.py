@@ -104,7 +104,7 @@ def test_a_worker_is_killed_in_mid_stage_and_the_results_are_those_of_a_local_ru
     )
     assert (code, json.loads(printed)["stages_trained"], len(json.loads(printed)["forgetting"])) == (0, 6, 2)
     assert "To train: 6, with 2 workers of 1 thread on cpu." in said
-    assert "goes on at the worker b" in said
+    assert "resumes on the worker b" in said
     assert "[6/6]" in said
     results = collect(out)
     assert len(killing.result()) == 2

@@ -11,9 +11,9 @@ from cluster_kit import is_gone, wait_for
 from study_kit import ladder, outcome, small_study, start, train_here, write_bars, write_study
 
 import toprung
-from toprung.store import stamps
-from toprung.store.plan import finished_records, finished_stages
-from toprung.store.stages import CHECKPOINT, WEIGHTS, set_aside
+from toprung.store import stages
+from toprung.store.plan import finished_records
+from toprung.store.stages import CHECKPOINT, WEIGHTS, forget_stamps, read_headers, set_aside
 from toprung.study.folder import locked
 from toprung.study.results import collect
 
@@ -131,13 +131,13 @@ def test_a_stage_that_diverges_or_kills_its_worker_fails_and_the_others_go_on(cl
 
 
 def test_untouched_weights_are_not_read_again_until_they_are_used(tmp_path, monkeypatch):
-    monkeypatch.setattr(stamps, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(stages, "_CLOCK_TICK_SECONDS", 0)
     results = train_here(small_study(ladder(tmp_path)[:1]), tmp_path / "out")
     (stage,) = results.records
     weights = results.store / stage / WEIGHTS
 
     def damaged():
-        return list(finished_stages(results.store, [stage], remember=True)[1])
+        return list(read_headers(results.store, [stage], remember=True)[1])
 
     assert damaged() == []
     about, whole = weights.stat(), weights.read_bytes()
@@ -147,11 +147,50 @@ def test_untouched_weights_are_not_read_again_until_they_are_used(tmp_path, monk
     assert damaged() == [stage]
 
     # As if the disk itself had changed the bit, and no time with it.
-    stamps.write_stamps(results.store, {stage: stamps.stamp_of(weights.parent)})
+    stamps = json.dumps({stage: stages._stamp(weights.parent)})
+    (results.store / ".checked.json").write_text(stamps, encoding="ascii")
     assert damaged() == []
     with pytest.raises(toprung.WorkError, match="fails its checksum"):
         toprung.load_results(results.folder).model("mlp")
     assert damaged() == [stage]
+
+
+def test_a_store_in_a_folder_of_the_users_leaves_their_files_alone(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "_CLOCK_TICK_SECONDS", 0)
+    study, out, store = small_study(ladder(tmp_path)[:2]), tmp_path / "out", tmp_path / "mine"
+    names = [".checked.json", "record.json", "0123456789abcdef/notes.txt", ".attempts/first/checkpoint"]
+    names += [f"{folder}/mine.npz" for folder in ("damaged", "evaluations", "grades", "stages")]
+    for name in names:
+        (store / name).parent.mkdir(parents=True, exist_ok=True)
+        (store / name).write_bytes(b'{"mine": "yes"}')
+    results = train_here(study, out, store=store)
+    (store / results.runs[0].stage / WEIGHTS).write_bytes(b"cut")
+    with pytest.raises(toprung.WorkError, match="fails its checksum"):
+        stages.whole_record(store, results.runs[0].stage)
+    assert cli("run", write_study(tmp_path / "s.toml", study), "--out", out, *ONE_THREAD)[0] == 0
+    assert {(store / name).read_bytes() for name in names} == {b'{"mine": "yes"}'}
+
+
+def test_the_stores_own_stamps_are_rewritten_when_cut_short_and_removed_when_in_doubt(tmp_path, monkeypatch):
+    monkeypatch.setattr(stages, "_CLOCK_TICK_SECONDS", 0)
+    results = train_here(small_study(ladder(tmp_path)[:1]), tmp_path / "out")
+    read_headers(results.store, results.records, remember=True)
+    whole = (path := results.store / ".checked.json").read_bytes()
+    for length in (0, 25, len(whole) - 1):
+        path.write_bytes(whole[:length])
+        read_headers(results.store, results.records, remember=True)
+        assert path.read_bytes() == whole
+    forget_stamps(results.store)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("name", [".attempts", "damaged", "evaluations", "grades"])
+def test_a_file_where_the_store_needs_a_folder_is_refused_before_any_work(cli, tmp_path, name):
+    study = write_study(tmp_path / "s.toml", small_study([write_bars(tmp_path / "bars.npz")]))
+    (tmp_path / name).write_bytes(b"mine")
+    code, _, said = cli("run", study, "--out", tmp_path / "out", "--store", tmp_path)
+    assert (code, (tmp_path / name).read_bytes(), (tmp_path / "out").exists()) == (2, b"mine", False)
+    assert f"{tmp_path / name} is a file" in said
 
 
 def test_a_stage_that_another_run_has_mended_is_not_set_aside(tmp_path):

@@ -1,3 +1,4 @@
+import os
 import tomllib
 
 import pytest
@@ -28,6 +29,14 @@ def test_init_writes_the_preset_and_overwrites_nothing(cli, tmp_path, monkeypatc
     assert (tmp_path / "study.toml").read_text(encoding="utf-8") == "mine"
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
+@pytest.mark.parametrize("argument", ["study.toml", "."])
+def test_init_leaves_a_link_that_leads_nowhere(cli, tmp_path, argument):
+    (tmp_path / "study.toml").symlink_to("unmounted/study.toml")
+    assert cli("init", tmp_path / argument)[0] == 2
+    assert [path.is_symlink() for path in tmp_path.iterdir()] == [True]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -41,7 +50,7 @@ def test_init_writes_the_preset_and_overwrites_nothing(cli, tmp_path, monkeypatc
         (GOOD + '[recipe]\nflip = "yes"', 'recipe.flip must be "auto", true or false'),
         (GOOD + "[recipe]\ncrop = 32", "crop is 32"),
         (GOOD + "[recipe.by_dataset.bar]\nepochs = 1", "Did you mean 'bars'?"),
-        (GOOD + "[recipe.by_model.mlp]\nvalidation = 0.5", "cannot stand as recipe.by_model.mlp.validation"),
+        (GOOD + "[recipe.by_model.mlp]\nvalidation = 0.5", "cannot be set as recipe.by_model.mlp.validation"),
         (GOOD + "seeds = [1, 1]", "seeds has 1 twice"),
         (GOOD + 'regimes = ["curiculum"]', "Did you mean 'curriculum'?"),
         (GOOD + 'target = "other"', "target has 'other'"),

@@ -4,6 +4,7 @@ import pytest
 from study_kit import ladder, plan_job, small_study, write_bars
 
 from toprung.store.spec import Budget, DataSpec, Settings, StageSpec
+from toprung.study.regimes import REGIMES, Regime, StageTemplate, baselines_of, regime_phrase
 
 
 @pytest.fixture
@@ -91,6 +92,18 @@ def test_reverse_turns_the_earlier_datasets_round_and_keeps_the_last(plan):
         ("easy",),
         ("hard",),
     ]
+
+
+def test_a_regime_takes_one_function_and_one_line(plan, monkeypatch):
+    def ends_at_once(order, target):
+        return [(StageTemplate((order[0], order[-1])),)]
+
+    monkeypatch.setitem(REGIMES, "ends", Regime(ends_at_once, "the two ends", min_datasets=4))
+    found = plan(regimes=["ends"])
+    assert labels(found) == {"mlp, easy + hard, seed 0"}
+    assert [(run.regime, run.dataset) for run in found.runs] == [("ends", "hard")]
+    assert (baselines_of("ends"), regime_phrase("ends")) == (("direct",), "the two ends")
+    assert found.warnings[-1].startswith("The regime ends needs 4 datasets")
 
 
 def test_auto_order_is_by_measured_difficulty(tmp_path):

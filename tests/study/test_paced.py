@@ -62,14 +62,14 @@ def test_paced_brings_direct_training_and_both_controls_at_the_same_steps(tmp_pa
 
 def pacers(study, out):
     job = plan_job(study, out)
-    tasks = [job.task(stage, job.seats[0]) for stage in job.plan.stages]
+    tasks = [job.task(stage, job.slots[0]) for stage in job.plan.stages]
     found = {pace.order: pacer_for(task, pace, 10) for task in tasks if (pace := task.spec.settings.pace)}
     train = open_cached(tasks[0].data[0]).splits["train"]
     rows, _ = stage_rows(train, tasks[0].spec.datasets[0])
     return found, train.images[rows], train.labels[rows]
 
 
-def test_wrongly_labelled_images_come_last_or_first_and_the_test_split_has_no_say(tmp_path):
+def test_wrongly_labelled_images_come_last_or_first_and_the_test_split_is_held_out(tmp_path):
     truth = np.arange(300) % 3
     labels = np.where(np.arange(300) < 30, (truth + 1) % 3, truth)
     runs = []
@@ -91,7 +91,7 @@ def test_a_paced_stage_resumes_bit_for_bit_even_if_its_grades_were_cut(tmp_path)
     study = paced_study(write_bars(tmp_path / "bars.npz", noise=110))
     unbroken = train_here(study, tmp_path / "whole")
     job = plan_job(study, tmp_path / "out")
-    direct, paced, *_ = (job.task(stage, job.seats[0]) for stage in job.plan.stages)
+    direct, paced, *_ = (job.task(stage, job.slots[0]) for stage in job.plan.stages)
     train_stage(direct)
 
     def stop(epochs):

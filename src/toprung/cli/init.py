@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import click
@@ -15,9 +16,9 @@ def init(file: Path) -> None:
     from toprung.files.write import write_text
     from toprung.study.file import preset_text
 
-    if file.is_dir():
+    if os.path.isdir(file):  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
         file /= "study.toml"
-    if file.exists():
+    if os.path.lexists(file):  # also a link that leads nowhere
         raise InputError(f"{file} exists already, and is left as it is. Name another file.")
     write_text(file, preset_text())
-    click.echo(f"Wrote {file}. Edit it, then see what it will cost with: toprung run {file} --dry-run")
+    click.echo(f"Wrote {file}. Edit it, then see how long it will take with: toprung run {file} --dry-run")

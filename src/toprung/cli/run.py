@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from toprung.cli.options import json_option, print_json
+from toprung.cli.options import json_option
 from toprung.cli.report import show_results
 
 _PATH = click.Path(path_type=Path)
@@ -31,44 +31,52 @@ def _seeds(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option(
     "--data-dir", "data_dirs", type=_PATH, metavar="DIR", multiple=True, help="Look here for datasets."
 )
-@click.option("--models", callback=_names, metavar="A,B", help="Use these models.")
-@click.option("--regimes", callback=_names, metavar="A,B", help="Use these regimes.")
-@click.option("--seeds", callback=_seeds, metavar="0,1", help="Use these seeds.")
+@click.option("--models", callback=_names, metavar="A,B", help="Use these models instead of the study's.")
+@click.option("--regimes", callback=_names, metavar="A,B", help="Use these regimes instead of the study's.")
+@click.option("--seeds", callback=_seeds, metavar="0,1", help="Use these seeds instead of the study's.")
 @click.option("--epochs", type=_COUNT, metavar="N", help="Train each stage for at most N epochs.")
 @click.option(
     "--train-size", type=_COUNT, metavar="N", help="Use a sample of N images of each training split."
 )
 @click.option(
-    "--workers", type=_COUNT, metavar="N", help="Stages at once.  [default: what suits the machine]"
+    "--workers",
+    type=_COUNT,
+    metavar="N",
+    help="Train N stages at once.  [default: what the cores and memory allow]",
 )
-@click.option("--threads", type=_COUNT, metavar="N", help="For each stage.  [default: cores over workers]")
-@click.option("--skip-bad", is_flag=True, default=None, help="Go on without the images that cannot be read.")
-@click.option("--device", default="auto", metavar="D", help="auto, cpu, cuda, cuda:N or mps.")
+@click.option(
+    "--threads", type=_COUNT, metavar="N", help="Threads for each stage.  [default: cores divided by workers]"
+)
+@click.option("--skip-bad", is_flag=True, default=None, help="Leave out images that cannot be read.")
+@click.option(
+    "--device", default="auto", metavar="D", help="auto, cpu, cuda, cuda:N or mps.  [default: auto]"
+)
 @click.option("--cluster", metavar="ADDRESS", help="Train on the workers of this Dask scheduler.")
 @click.option(
-    "--dry-run", is_flag=True, help="List the stages and estimate the time. Fetches missing datasets."
+    "--dry-run",
+    "is_dry_run",
+    is_flag=True,
+    help="List the stages and estimate the time, without training. Downloads missing datasets.",
 )
 @json_option
-def run(study: str, dry_run: bool, as_json: bool, **options: Any) -> int:
+def run(study: str, is_dry_run: bool, as_json: bool, **options: Any) -> int:
     """Train a study and write its report.
 
     STUDY is a study file, or the preset `paper`. Running again resumes, and trains only what is new.
     """
-    from toprung.study.request import make_request
+    from toprung.study.config import make_config
 
-    request = make_request(study, **options)  # before torch loads, so that a mistake is named at once
-    from toprung.study import api
+    config = make_config(study, **options)  # before torch loads, so that a mistake is reported at once
+    if is_dry_run:
+        from toprung.cli.output import answer
+        from toprung.study.dry_run import dry_run
 
-    if not dry_run:
-        results = api.carry_out(request)
-        show_results(results, as_json)
-        return 1 if results.failures else 0
+        estimate = dry_run(config)
+        answer(estimate.report(), estimate.to_json, as_json)
+        return 0
 
-    from toprung.render.terminal import open_console
-    from toprung.study.dry_run import forecast_json, print_forecast
+    from toprung.study.run import train_and_report
 
-    forecast = api.dry_run(request)
-    print_forecast(open_console(stderr=as_json), forecast)
-    if as_json:
-        print_json(forecast_json(forecast))
-    return 0
+    results = train_and_report(config)
+    show_results(results, as_json)
+    return 1 if results.failures else 0

@@ -1,4 +1,4 @@
-"""What it takes to do a graph of work, and doing one on this machine's workers."""
+"""A task graph, what an executor of one must do, and the executor for this machine."""
 
 import heapq
 import logging
@@ -8,117 +8,124 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from toprung.errors import WorkError
+from toprung.execution.job import Job
 from toprung.execution.pool import Message, Pool
 from toprung.store.record import Epoch
 from toprung.store.task import Scoring
-from toprung.study.job import Job
 
 log = logging.getLogger("toprung")
 
-NOTHING_LOST = "Finished stages are whole, and will be reused."
+NOTHING_LOST = "Finished stages are kept, and the next run reuses them."
 
 
 @dataclass(frozen=True)
-class Piece:
-    """One piece of work on a stage."""
+class Node:
+    """One task in a graph: to train, score or time a stage."""
 
     stage: str
     action: Literal["train", "score", "time"] = "train"
-    scoring: tuple[Scoring, str] | None = None  # with the test set's fingerprint
-    waits_for: frozenset[str] = frozenset()  # other pieces, which have a higher priority
+    scoring: Scoring | None = None
+    dependencies: frozenset[str] = frozenset()  # names of other nodes, which have a higher priority
     priority: float = 0  # the highest goes first
 
 
-class Watcher(Protocol):
+class ProgressListener(Protocol):
     def started(self, stage: str) -> None: ...
     def epoch_ended(self, stage: str, number: int, epoch: Epoch) -> None: ...
     def ended(self, stage: str, failure: str | None) -> None: ...
 
 
-class Tally:
-    """How far the pieces have come. It tells the watcher, and skips what waits for a piece that failed."""
+class TaskGraph:
+    """Named nodes and the state of each: pending, done with a result, or failed with a reason."""
 
-    def __init__(self, job: Job, pieces: Mapping[str, Piece], watcher: Watcher | None = None) -> None:
-        self.pieces, self._job, self._watcher = pieces, job, watcher
-        self.open = {
-            name: set(piece.waits_for) for name, piece in pieces.items()
-        }  # what each still waits for
-        self.answers: dict[str, Any] = {}
+    def __init__(self, job: Job, nodes: Mapping[str, Node], listener: ProgressListener | None = None) -> None:
+        self.nodes, self._job, self._listener = nodes, job, listener
+        # Each node that has not ended, with the dependencies that it still waits for.
+        self.pending = {name: set(node.dependencies) for name, node in nodes.items()}
+        self.results: dict[str, Any] = {}
         self.failures: dict[str, str] = {}
-        self.children: dict[str, list[str]] = defaultdict(list)
-        for name, piece in pieces.items():
-            for parent in piece.waits_for:
-                self.children[parent].append(name)
+        self.dependents: dict[str, list[str]] = defaultdict(list)
+        for name, node in nodes.items():
+            for dependency in node.dependencies:
+                self.dependents[dependency].append(name)
 
     def label(self, name: str) -> str:
-        return self._job.plan.stages[self.pieces[name].stage].label
+        return self._job.plan.stages[self.nodes[name].stage].label
 
-    def hear(self, name: str, message: Message) -> None:
-        """Take a worker's message. A failure that every other piece would meet too ends the run."""
+    def is_ready(self, name: str) -> bool:
+        """Whether the node is pending and waits for no other."""
+        return self.pending.get(name) == set()
+
+    def handle(self, name: str, message: Message) -> None:
+        """Apply a worker's message about a node. Raises WorkError if every other node would fail too."""
         if message.get("fatal"):
             raise WorkError(f"{message['text']} {NOTHING_LOST}")
         match message["event"]:
             case "warning":
                 log.warning("%s", message["text"])
-            case "started" if self._watcher:
-                self._watcher.started(name)
-            case "epoch" if self._watcher:
-                self._watcher.epoch_ended(name, message["number"], Epoch(**message["epoch"]))
+            case "started" if self._listener:
+                self._listener.started(name)
+            case "epoch" if self._listener:
+                self._listener.epoch_ended(name, message["number"], Epoch(**message["epoch"]))
             case "failed":
                 self.fail(name, message["text"])
             case "done":
-                self.answers[name] = message["answer"]
+                self.results[name] = message["result"]
                 self._end(name, None)
-                for child in self.children[name]:
-                    self.open.get(child, set()).discard(name)
+                for dependent in self.dependents[name]:
+                    self.pending.get(dependent, set()).discard(name)
 
-    def fail(self, name: str, why: str) -> None:
-        self.failures[name] = why
-        self._end(name, why)
-        for child in self.children[name]:
-            if child in self.open:
-                self.fail(child, f"Skipped: it waits for {self.label(name)}, which did not finish.")
+    def fail(self, name: str, reason: str) -> None:
+        """Fail a node, and skip all that depend on it."""
+        self.failures[name] = reason
+        self._end(name, reason)
+        for dependent in self.dependents[name]:
+            if dependent in self.pending:
+                self.fail(dependent, f"Skipped, because the stage '{self.label(name)}' did not finish.")
 
     def _end(self, name: str, failure: str | None) -> None:
-        del self.open[name]
-        if self._watcher:
-            self._watcher.ended(name, failure)
+        del self.pending[name]
+        if self._listener:
+            self._listener.ended(name, failure)
 
 
 class Executor(Protocol):
     def start(self) -> None:
-        """Make sure that the workers can do the job. Only the first call acts."""
+        """Check that the workers can do the job, or raise InputError. Only the first call acts."""
 
-    def run(self, tally: Tally) -> None:
-        """Work until no piece is open."""
+    def run(self, graph: TaskGraph) -> None:
+        """Work until no node is pending, after `start` if there is any."""
 
-    def stop(self) -> None:
-        """End whatever still runs."""
+    def close(self) -> None:
+        """Stop whatever still runs."""
 
 
 class LocalExecutor:
+    """Runs the ready nodes, highest priority first, on one process for each of the job's slots."""
+
     def __init__(self, job: Job) -> None:
-        self._job, self._pool = job, Pool(job.seats)
+        self._job, self._pool = job, Pool(job.slots)
 
     def start(self) -> None:
         pass  # preparing the job has checked this machine
 
-    def run(self, tally: Tally) -> None:
-        pieces, pool = tally.pieces, self._pool
-        ready = sorted((-pieces[name].priority, name) for name, waits in tally.open.items() if not waits)
+    def run(self, graph: TaskGraph) -> None:
+        nodes, pool = graph.nodes, self._pool
+        ready = sorted((-nodes[name].priority, name) for name in graph.pending if graph.is_ready(name))
         running: dict[int, str] = {}
-        while tally.open:
-            for seat in pool.idle()[: len(ready)]:
-                _, running[seat] = heapq.heappop(ready)
-                piece = pieces[running[seat]]
-                pool.submit(seat, piece.action, self._job.task(piece.stage, pool.seats[seat], piece.scoring))
-                tally.hear(running[seat], {"event": "started"})
-            if heard := pool.poll():
-                name, message = running[heard[0]], heard[1]
-                tally.hear(name, message)
-                for child in tally.children[name] if message["event"] == "done" else ():
-                    if tally.open.get(child) == set():
-                        heapq.heappush(ready, (-pieces[child].priority, child))
+        while graph.pending:
+            for slot in pool.idle()[: len(ready)]:
+                _, running[slot] = heapq.heappop(ready)
+                node = nodes[running[slot]]
+                task = self._job.task(node.stage, pool.slots[slot], node.scoring)
+                pool.submit(slot, node.action, task.model_dump(mode="json"))
+                graph.handle(running[slot], {"event": "started"})
+            if received := pool.poll():
+                slot, message = received
+                graph.handle(running[slot], message)
+                if message["event"] == "done":
+                    for name in filter(graph.is_ready, graph.dependents[running[slot]]):
+                        heapq.heappush(ready, (-nodes[name].priority, name))
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self._pool.stop()

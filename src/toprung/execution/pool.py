@@ -13,45 +13,34 @@ import threading
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+from toprung.execution.resources import Slot
 from toprung.files.paths import python_path
-from toprung.store.spec import Frozen
 
-# glibc hands large blocks back to the system after every step, and faults them in again at the next.
-# A step also walks through more small pages than the processor can keep the addresses of.
+# By default glibc returns large blocks to the system after every step, and faults them in again at the next.
+# Huge pages help too, since a step touches more small pages than the processor's TLB holds.
 KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
 
+# From a worker. "event" is "started", "epoch", "warning", "done" or "failed"; the other keys depend on it.
 Message = dict[str, Any]
 Process = subprocess.Popen[bytes]
-
-
-@dataclass(frozen=True)
-class Seat:
-    """Where one worker runs."""
-
-    device: str
-    threads: int
+Seat = Slot  # the name that tests/training still imports
 
 
 class Pool:
-    def __init__(self, seats: list[Seat], environment: Mapping[str, str] | None = None) -> None:
+    """One process for each slot, started by the slot's first task. Slots are known by their index."""
+
+    def __init__(self, slots: list[Slot], environment: Mapping[str, str] | None = None) -> None:
         """`environment` adds to this process's own."""
-        self.seats, self._environment = seats, dict(environment or {})
+        self.slots, self._environment = slots, dict(environment or {})
         self._processes: dict[int, Process] = {}
         self._messages: queue.SimpleQueue[tuple[int, Process, Message]] = queue.SimpleQueue()
         self._busy: set[int] = set()
-
-    def __enter__(self) -> "Pool":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     def stop(self) -> None:
         """End the processes, and whatever they are doing. The next task starts a new one."""
@@ -64,40 +53,40 @@ class Pool:
         self._busy.clear()
 
     def idle(self) -> list[int]:
-        return [seat for seat in range(len(self.seats)) if seat not in self._busy]
+        return [slot for slot in range(len(self.slots)) if slot not in self._busy]
 
-    def submit(self, seat: int, action: str, content: Frozen) -> None:
-        if seat in self._processes and self._processes[seat].poll() is not None:
-            _close_input(self._processes.pop(seat))  # it died while idle, which is no fault of this task
-        if seat not in self._processes:
-            self._start(seat)
-        self._busy.add(seat)
-        pipe = self._processes[seat].stdin
+    def submit(self, slot: int, action: str, content: Mapping[str, Any]) -> None:
+        """Send a task to an idle slot. `content` is the JSON that `worker` expects for the action."""
+        if slot in self._processes and self._processes[slot].poll() is not None:
+            _close_input(self._processes.pop(slot))  # it died while idle, which is no fault of this task
+        if slot not in self._processes:
+            self._start(slot)
+        self._busy.add(slot)
+        pipe = self._processes[slot].stdin
         assert pipe
-        request = {"action": action, "content": content.model_dump(mode="json")}
         with suppress(OSError):  # a dead worker is reported by its reader
-            pipe.write(json.dumps(request).encode() + b"\n")
+            pipe.write(json.dumps({"action": action, "content": content}).encode() + b"\n")
             pipe.flush()
 
     def poll(self) -> tuple[int, Message] | None:
-        """The next message about a task, if one comes soon. `done` and `failed` free the seat."""
+        """The next message and its slot, or None after a short wait. "done" and "failed" free the slot."""
         try:
             # Without a time-out, Windows would not deliver Ctrl-C.
-            seat, process, message = self._messages.get(timeout=0.2)
+            slot, process, message = self._messages.get(timeout=0.2)
         except queue.Empty:
             return None
-        if self._processes.get(seat) is not process:
+        if self._processes.get(slot) is not process:
             return None
         if message.get("died"):
-            _close_input(self._processes.pop(seat))
-        if seat not in self._busy:
+            _close_input(self._processes.pop(slot))
+        if slot not in self._busy:
             return None
         if message["event"] in ("done", "failed"):
-            self._busy.remove(seat)
-        return seat, message
+            self._busy.remove(slot)
+        return slot, message
 
-    def _start(self, seat: int) -> None:
-        threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(self.seats[seat].threads))
+    def _start(self, slot: int) -> None:
+        threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(self.slots[slot].threads))
         own = threads | {"PYTHONPATH": python_path(), "OPENBLAS_NUM_THREADS": "1"}
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "toprung.execution.worker", str(os.getpid())],
@@ -106,26 +95,27 @@ class Pool:
             stderr=subprocess.PIPE,
             env=KEEP_MEMORY | dict(os.environ) | own | self._environment,
         )
-        self._processes[seat] = process
-        threading.Thread(target=self._read, args=[seat, process], daemon=True).start()
+        self._processes[slot] = process
+        threading.Thread(target=self._read, args=[slot, process], daemon=True).start()
 
-    def _read(self, seat: int, process: Process) -> None:
+    def _read(self, slot: int, process: Process) -> None:
+        """Queue the process's messages, and a failure when it ends."""
         assert process.stdout and process.stderr
-        last_words: deque[bytes] = deque(maxlen=3)
-        drain = threading.Thread(target=last_words.extend, args=[process.stderr], daemon=True)
+        last_lines: deque[bytes] = deque(maxlen=3)
+        drain = threading.Thread(target=last_lines.extend, args=[process.stderr], daemon=True)
         drain.start()
         with process.stdout, process.stderr:
             for line in process.stdout:
                 with suppress(ValueError):  # cut short by a kill
-                    self._messages.put((seat, process, json.loads(line)))
+                    self._messages.put((slot, process, json.loads(line)))
             code = process.wait()
             drain.join()
         cause = (
-            b"".join(last_words).decode(errors="replace").strip()
-            or "If memory ran out, run fewer stages at once."
+            b"".join(last_lines).decode(errors="replace").strip()
+            or "If memory ran out, run fewer stages at once with --workers."
         )
         text = f"Its worker died with exit code {code}. {cause}"
-        self._messages.put((seat, process, {"event": "failed", "text": text, "fatal": False, "died": True}))
+        self._messages.put((slot, process, {"event": "failed", "text": text, "fatal": False, "died": True}))
 
 
 def _close_input(process: Process) -> None:

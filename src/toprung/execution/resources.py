@@ -1,66 +1,83 @@
-"""How many workers suit this machine, within its CPU affinity and its container's limits."""
+"""How many stages a machine runs at once, on which devices, and with how many threads each."""
 
-import math
-import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
+import joblib
+import proclimits
 import psutil
 
-from toprung.execution.pool import Seat
-
-_CGROUP = Path("/sys/fs/cgroup")
 _STAGES_PER_GPU = 3
 
 
-def _limit(*names: str) -> list[int]:
-    """The numbers in the container's control files. Empty where there is no limit."""
-    try:
-        numbers = [
-            int(word) for name in names for word in (_CGROUP / name).read_text(encoding="ascii").split()
-        ]
-    except (OSError, ValueError):  # no such file, or "max"
-        return []
-    return numbers if all(number > 0 for number in numbers) else []
+@dataclass(frozen=True)
+class Slot:
+    """Room for one stage at a time."""
+
+    device: str  # as torch names it on that machine
+    threads: int
+    device_id: str = ""  # on a cluster, where "cuda:0" may be another card for each worker
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """What a Dask worker may use."""
+
+    cores: int
+    memory: int  # bytes
+    devices: Mapping[str, str]  # torch's name -> an id that is unique across machines
 
 
 def usable_cores() -> int:
+    """The physical cores, within this process's CPU affinity and its container's quota."""
+    allowed = int(joblib.cpu_count())
     # A second hardware thread on a core adds little to matrix arithmetic.
-    counts = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
-    if hasattr(os, "sched_getaffinity"):
-        counts.append(len(os.sched_getaffinity(0)))
-    if quota := _limit("cpu.max") or _limit("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"):
-        counts.append(math.ceil(quota[0] / quota[1]))
-    return min(counts)
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
 def usable_memory() -> int:
-    # The total, not what is free just now: the thread count follows from it, and must not vary between runs.
-    return min(
-        int(psutil.virtual_memory().total),
-        *_limit("memory.max"),
-        *_limit("memory/memory.limit_in_bytes"),
-        1 << 62,
-    )
+    """In bytes, the limit of this process's container or batch job, or else the machine's memory."""
+    # Not what is free just now: the thread count follows from this, and must not vary between runs.
+    budget = proclimits.get_memory_budget()
+    return budget.limit if budget else psutil.virtual_memory().total
 
 
-def most_at_once(wanted: int, devices: Sequence[str], memory: int, stage_bytes: int) -> int:
-    """As many of the wanted stages as the memory and the GPUs have room for, and at least one."""
-    room = [wanted, int(0.75 * memory) // stage_bytes]
-    if devices[0] != "cpu":
-        room.append(1 if devices[0] == "mps" else _STAGES_PER_GPU * len(devices))
-    return max(1, min(room))
+def local_slots(
+    devices: Sequence[str], *, chains: int, stage_bytes: int, workers: int | None, threads: int | None
+) -> list[Slot]:
+    """This machine's slots, for a graph in which at most `chains` stages can run at once.
 
-
-def choose_seats(
-    devices: Sequence[str], *, chains: int, bytes_per_worker: int, workers: int | None, threads: int | None
-) -> list[Seat]:
-    """Several one-thread stages beat one stage on all threads. `chains` is how many can run at once."""
+    Unless `workers` or `threads` say otherwise there is one for each core, since several one-thread stages
+    get more done than one stage on all threads.
+    """
     cores = usable_cores()
     if workers is None:
-        workers = most_at_once(
-            min(cores // (threads or 1), chains), devices, usable_memory(), bytes_per_worker
-        )
-    return [
-        Seat(devices[seat % len(devices)], threads or max(1, cores // workers)) for seat in range(workers)
-    ]
+        workers = _slot_count(min(cores // (threads or 1), chains), devices, usable_memory(), stage_bytes)
+    threads = threads or max(1, cores // workers)
+    return [Slot(devices[number % len(devices)], threads) for number in range(workers)]
+
+
+def cluster_slots(
+    capacity: Capacity, threads: int | None, stage_bytes: int, taken: Iterable[Slot]
+) -> list[Slot]:
+    """A Dask worker's slots: one with all of its cores, unless `threads` divides them.
+
+    Workers on one machine may all see all of its GPUs, so each slot gets the one that `taken` uses least.
+    """
+    threads, ids = threads or capacity.cores, capacity.devices
+    load = Counter(slot.device_id for slot in taken)
+    slots = []
+    for _ in range(_slot_count(capacity.cores // threads, list(ids), capacity.memory, stage_bytes)):
+        device = min(ids, key=lambda device: load[ids[device]])
+        load[ids[device]] += 1
+        slots.append(Slot(device, threads, ids[device]))
+    return slots
+
+
+def _slot_count(wanted: int, devices: Sequence[str], memory: int, stage_bytes: int) -> int:
+    """As many of `wanted` as the memory and the GPUs have room for, and at least one."""
+    limits = [wanted, int(0.75 * memory) // stage_bytes]
+    if devices[0] != "cpu":
+        limits.append(1 if devices[0] == "mps" else _STAGES_PER_GPU * len(devices))
+    return max(1, min(limits))

@@ -1,4 +1,4 @@
-"""A worker process: it reads tasks from standard input and answers in lines of JSON."""
+"""A worker process: it reads tasks from standard input and writes messages, one line of JSON each."""
 
 import json
 import logging
@@ -30,6 +30,8 @@ def _die_with(parent_id: int) -> None:
 
 
 class _Forward(logging.Handler):
+    """Sends warnings to the parent, which shows them."""
+
     def __init__(self, send: Send) -> None:
         super().__init__()
         self._send = send
@@ -38,12 +40,12 @@ class _Forward(logging.Handler):
         self._send({"event": "warning", "text": record.getMessage()})
 
 
-def _do(action: str, content: dict[str, Any], send: Send) -> object:
+def _run(action: str, content: dict[str, Any], send: Send) -> object:
+    """Do "check", "time", "score" or "train", and return the result as JSON data."""
     if action == "check":
-        from toprung.execution.cluster.check import check_machine
-        from toprung.execution.cluster.messages import Invitation
+        from toprung.execution.cluster.requirements import Requirements, check_machine
 
-        return check_machine(Invitation.model_validate(content)).model_dump(mode="json")
+        return check_machine(Requirements.model_validate(content)).model_dump(mode="json")
 
     from toprung.store.stages import whole_record
     from toprung.store.task import Task
@@ -54,7 +56,7 @@ def _do(action: str, content: dict[str, Any], send: Send) -> object:
     task = Task.model_validate(content)
     if action == "time":
         return seconds_per_image(task)
-    # A run skips the checksums of large files that look untouched, so they are made where weights are used.
+    # Planning skips the checksums of weights that look untouched, so verify them now that they are used.
     if task.scoring:
         whole_record(task.store, task.spec.id)
         score_stage(task)
@@ -69,16 +71,11 @@ def _do(action: str, content: dict[str, Any], send: Send) -> object:
 
 def _serve(request: dict[str, Any], send: Send) -> None:
     try:
-        send({"event": "done", "answer": _do(request["action"], request["content"], send)})
+        send({"event": "done", "result": _run(request["action"], request["content"], send)})
     except ToprungError as error:
         # A store that cannot be written would fail every other stage too.
-        send(
-            {
-                "event": "failed",
-                "text": str(error),
-                "fatal": isinstance(error, WorkError) and isinstance(error.__cause__, OSError),
-            }
-        )
+        fatal = isinstance(error, WorkError) and isinstance(error.__cause__, OSError)
+        send({"event": "failed", "text": str(error), "fatal": fatal})
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         text = f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"

@@ -9,7 +9,7 @@ from pathlib import Path
 from toprung.store.plan import DatasetChain, Plan, Run
 from toprung.store.record import RecordHeader
 from toprung.store.spec import digest
-from toprung.store.stages import WEIGHTS, Predictions, load_predictions
+from toprung.store.stages import EVALUATIONS, WEIGHTS, Predictions, load_predictions
 
 # What a damaged .npz file raises. RuntimeError: a spoilt header may claim a password, or another compression.
 UNREADABLE = (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -24,12 +24,12 @@ class Evaluation:
     fingerprint: str
 
     def file(self, store: Path, records: Mapping[str, RecordHeader]) -> Path:
+        """Where its predictions are kept. The name changes if either stage is retrained."""
         weights = [records[stage].files[WEIGHTS] for stage in (self.stage, self.head)]
-        return (
-            store / "evaluations" / f"{digest([self.stage, self.head, self.fingerprint, weights])[:16]}.npz"
-        )
+        return store / EVALUATIONS / f"{digest([self.stage, self.head, self.fingerprint, weights])[:16]}.npz"
 
     def read(self, store: Path, records: Mapping[str, RecordHeader]) -> Predictions | None:
+        """Its predictions, or None if they are missing or damaged."""
         if not records.keys() >= {self.stage, self.head}:
             return None
         try:
@@ -39,7 +39,7 @@ class Evaluation:
 
 
 def is_whole(file: Path) -> bool:
-    """By the archive's own checksums, which is quicker than loading its arrays."""
+    """Whether a predictions file passes its own zip checksums, which is quicker than loading it."""
     try:
         with zipfile.ZipFile(file) as archive:
             for field in fields(Predictions):
@@ -50,12 +50,14 @@ def is_whole(file: Path) -> bool:
 
 
 def looking_back(plan: Plan, ladder: DatasetChain, after: int, earlier: int) -> Evaluation:
+    """The chain's stage at index `after`, on the dataset and with the head of its stage at `earlier`."""
     return Evaluation(
         ladder.chain[after], ladder.chain[earlier], plan.dataset(ladder.datasets[earlier]).fingerprint
     )
 
 
 def on_test_sets(plan: Plan, run: Run) -> dict[str, Evaluation]:
+    """The run's stage on each extra test set of its dataset, by the test set's name."""
     return {
         extra.name: Evaluation(run.stage, run.stage, extra.fingerprint)
         for extra in plan.dataset(run.dataset).test_sets
@@ -63,6 +65,7 @@ def on_test_sets(plan: Plan, run: Run) -> dict[str, Evaluation]:
 
 
 def all_evaluations(plan: Plan) -> Iterator[Evaluation]:
+    """Every evaluation that the plan's report needs. Some come more than once."""
     for ladder in plan.ladders:
         for after in range(len(ladder.chain)):
             yield from (looking_back(plan, ladder, after, earlier) for earlier in range(after))

@@ -1,10 +1,8 @@
 """plan.json: which stages make up the study in an output folder. With it, a report needs no dataset."""
 
-import gc
 import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import Field
@@ -12,16 +10,16 @@ from pydantic import Field
 from toprung.errors import InputError
 from toprung.files.strict_json import large_json
 from toprung.files.write import write_bytes
-from toprung.store.record import FORMAT, Record, RecordHeader, refuse_newer_format
+from toprung.stats.interval import Interval
+from toprung.store.record import FORMAT, Record, refuse_newer_format
 from toprung.store.spec import Frozen, Metric, StageSpec
-from toprung.store.stages import DamagedStage, read_record, read_summary
-from toprung.store.stamps import forget_stamps, read_stamps, stamp_of, write_stamps
+from toprung.store.stages import read_records
 
 PLAN = "plan.json"
 
 
 class DamagedPlan(InputError):
-    pass
+    """There is a plan.json, but it does not parse as a plan."""
 
 
 class Thumbnail(Frozen):
@@ -35,18 +33,14 @@ class TestSet(Frozen):
     fingerprint: str
 
 
-class Difficulty(Frozen):
-    value: float
-    low: float
-    high: float
-
-
 class ModelInfo(Frozen):
     reference: str  # a file in it is relative to the output folder, where it can be
     parameters: int
 
 
 class DatasetInfo(Frozen):
+    """What a report shows of a dataset."""
+
     name: str
     classes: tuple[str, ...]
     train_items: int
@@ -55,8 +49,8 @@ class DatasetInfo(Frozen):
     fingerprint: str
     flip: bool
     samples: tuple[Thumbnail, ...]
-    test_sets: tuple[TestSet, ...] = ()  # beside its own
-    difficulty: Difficulty | None = None  # where it decided the order
+    test_sets: tuple[TestSet, ...] = ()  # other than its own test split
+    difficulty: Interval | None = None  # where it decided the order
 
 
 class Run(Frozen):
@@ -97,7 +91,7 @@ class Plan(Frozen):
     metric: Metric
     models: dict[str, ModelInfo]
     datasets: tuple[DatasetInfo, ...]  # in the study's order
-    stages: dict[str, PlannedStage]  # each after those it waits for
+    stages: dict[str, PlannedStage]  # by id, each after those that it waits for
     runs: tuple[Run, ...]
     ladders: tuple[DatasetChain, ...]
     order_rule: str | None = None  # how difficulty was measured, where it decided the order
@@ -122,6 +116,7 @@ def write_plan(folder: Path, plan: Plan) -> None:
 
 
 def read_plan(folder: Path) -> Plan:
+    """The plan in an output folder. Raises InputError if there is none, and DamagedPlan if it is spoilt."""
     path = folder / PLAN
     try:
         document = json.loads(path.read_bytes())
@@ -137,7 +132,7 @@ def read_plan(folder: Path) -> Plan:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
         raise DamagedPlan(
-            f"{path} is damaged. Run the study again to write it anew; its finished stages are reused."
+            f"{path} is damaged. Run the study again to rewrite it; finished stages are reused."
         ) from error
 
 
@@ -148,63 +143,12 @@ def store_of(folder: Path, plan: Plan) -> Path:
 def finished_records(
     store: Path, plan: Plan, only: Iterable[str] | None = None
 ) -> tuple[dict[str, Record], dict[str, str]]:
-    """The records of the plan's whole stages, and what is wrong with each damaged one.
-
-    All that results are made from is checked each time; weights only if they have been touched.
-    """
-    records, damaged, stamps = {}, {}, read_stamps(store)
-    with _no_garbage_collection():
-        for stage in plan.stages if only is None else only:
-            is_untouched = stage in stamps and stamps[stage] == stamp_of(store / stage)
-            try:
-                if record := read_record(store, stage, Record, weights=not is_untouched):
-                    records[stage] = record
-            except DamagedStage as error:
-                damaged[stage] = str(error)
-                if is_untouched:
-                    forget_stamps(store)
-    return records, damaged
-
-
-def finished_stages(
-    store: Path, stages: Iterable[str], *, remember: bool
-) -> tuple[dict[str, RecordHeader], dict[str, str]]:
-    """The same, but quick: a stage that has passed before and is untouched since is not checked again.
-
-    `remember` notes in the store which have passed now.
-    """
-    found, damaged, stamps, passed = {}, {}, read_stamps(store), {}
-    with _no_garbage_collection():
-        for stage in stages:
-            stamp = stamp_of(store / stage)
-            if stamp and stamps.get(stage) == stamp and (summary := read_summary(store, stage)):
-                found[stage] = summary
-                continue
-            try:
-                if summary := read_record(store, stage, RecordHeader):
-                    found[stage] = summary
-                    passed.update({stage: stamp} if stamp else {})
-            except DamagedStage as error:
-                damaged[stage] = str(error)
-    if remember and passed:
-        write_stamps(store, stamps | passed)
-    return found, damaged
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A large study has a million objects in its epoch logs, which the collector would go over many times."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    """`read_records` for all of the plan's stages, or for `only` those."""
+    return read_records(store, plan.stages if only is None else only)
 
 
 def portable_path(path: Path, start: Path) -> str:
-    """`path` from `start` with forward slashes, or whole where the two share no folder but the root."""
+    """`path` relative to `start`, with forward slashes. Absolute if the two share no folder but the root."""
     path, start = path.resolve(), start.resolve()
     if path.parts[:2] != start.parts[:2]:
         return path.as_posix()

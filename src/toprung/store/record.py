@@ -1,4 +1,4 @@
-"""What a finished stage knows about itself."""
+"""record.json: a finished stage's spec, epoch log, test results and checksums."""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ class Environment(Frozen):
 
 
 class Normalisation(Frozen):
-    """Per channel, for pixels from 0 to 1."""
+    """The mean and standard deviation of each channel, for pixels from 0 to 1."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -61,6 +61,8 @@ class RecordHeader(Frozen):
 
 
 class Record(RecordHeader):
+    """All of record.json."""
+
     environment: Environment
     epochs: tuple[Epoch, ...]
     best_epoch: int  # counted from 1; its weights are the ones kept

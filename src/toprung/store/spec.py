@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-# Raise it when the same spec would train to other numbers.
+# Raise it when the same spec would train to different results.
 ARITHMETIC = 3
-# Raise it when the probes would grade the same images otherwise.
+# Raise it when the probes would grade the same images differently.
 GRADING = 1
 
 Metric = Literal["accuracy", "balanced_accuracy"]
@@ -22,6 +22,8 @@ class Frozen(BaseModel):
 
 
 class DataSpec(Frozen):
+    """A dataset by its content, and how a stage splits and augments it."""
+
     fingerprint: str
     classes: int
     image_size: int
@@ -43,7 +45,7 @@ PaceOrder = Literal["easy", "hard", "random"]
 
 
 class Pace(Frozen):
-    """Training starts on the first `start` of each class, and has all images after `share` of its steps."""
+    """Training starts on the fraction `start` of each class, and has all after `share` of its steps."""
 
     order: PaceOrder
     start: float
@@ -52,6 +54,8 @@ class Pace(Frozen):
 
 
 class Settings(Frozen):
+    """The part of a recipe that acts on one stage."""
+
     batch_size: int
     learning_rate: float
     patience: int
@@ -72,8 +76,8 @@ class StageSpec(Frozen):
     model_fingerprint: str | None = None  # of a model that is not built in
     seed: int
     datasets: tuple[DataSpec, ...]  # the last one is validated on
-    init_from: str | None
-    needs: tuple[str, ...]
+    init_from: str | None  # the stage whose weights it starts from
+    needs: tuple[str, ...]  # other stages that must finish first
     budget: Budget
     settings: Settings
 
@@ -87,5 +91,6 @@ class StageSpec(Frozen):
 
 
 def digest(document: Any) -> str:
+    """The SHA-256 of `document` as canonical JSON."""
     canonical = json.dumps(document, sort_keys=True, separators=(",", ":"), allow_nan=False)
     return hashlib.sha256(canonical.encode()).hexdigest()

@@ -1,13 +1,20 @@
-"""Finished stages on disk: STORE/ID/ is whole or absent, and is never changed."""
+"""Stages on disk. STORE/ID/ is a finished stage: it is complete or absent, and is never changed.
 
+STORE/.attempts/ID/ has the checkpoints of an unfinished one. The store may be a folder that holds other
+things too, so all that is replaced or removed in it is either named by a hash or recognised by its content.
+"""
+
+import gc
 import hashlib
 import io
 import json
 import os
+import re
 import shutil
+import time
 import uuid
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,29 +22,36 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from toprung.errors import WorkError
-from toprung.files.write import publishing, writing
+from toprung.errors import InputError, WorkError
+from toprung.files.write import publishing, write_text, writing
 from toprung.stats.classes import item_weights
 from toprung.store.record import FORMAT, Record, RecordHeader, refuse_newer_format
 from toprung.store.spec import Metric, digest
-from toprung.store.stamps import forget_stamps
 
 RECORD = "record.json"
 WEIGHTS = "weights.safetensors"
 PREDICTIONS = "predictions.npz"
 CHECKPOINT = "checkpoint"
+EVALUATIONS = "evaluations"
+GRADES = "grades"
 _ATTEMPTS = ".attempts"
+_DAMAGED = "damaged"
 
-Kind = TypeVar("Kind", bound=RecordHeader)
+# By stage id, its stamp when it last passed its checksums, so that a run need not read every weight again.
+_STAMPS = ".checked.json"
+_STAMPS_TEXT = re.compile(rb'(\{"[0-9a-f]{16}": "[0-9a-f":, ]*\}?)?')  # complete, cut short or empty
+_CLOCK_TICK_SECONDS = 3  # a second write within one tick would leave a file's times as they were
+
+RecordType = TypeVar("RecordType", bound=RecordHeader)
 
 
 class DamagedStage(WorkError):
-    pass
+    """A file of a finished stage is missing, or fails its checksum."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One entry for each test image, in the dataset's order."""
+    """Arrays of shape (test images,), in the dataset's order."""
 
     labels: NDArray[np.int64]
     predicted: NDArray[np.int64]
@@ -48,10 +62,11 @@ class Predictions:
         return np.equal(self.labels, self.predicted)
 
     def item_scores(self, metric: Metric) -> NDArray[np.float64]:
-        """Their mean is the score."""
+        """A weighted 0 or 1 for each image, whose mean is the score by `metric`."""
         return self.correct * item_weights(self.labels, metric)
 
     def strata(self, metric: Metric) -> NDArray[np.int64] | None:
+        """The groups within which to resample images, or None where `metric` has none."""
         return self.labels if metric == "balanced_accuracy" else None
 
     def where(self, chosen: NDArray[np.bool_]) -> "Predictions":
@@ -70,6 +85,7 @@ class Predictions:
 
 
 def predictions_file(position: int, datasets: int) -> str:
+    """The name of a stage's predictions on the dataset at `position`, of the `datasets` that it has."""
     return PREDICTIONS if position == datasets - 1 else f"predictions-{position}.npz"
 
 
@@ -78,7 +94,7 @@ def head_file(position: int) -> str:
 
 
 def read_predictions(store: Path, stage: str) -> Predictions:
-    """On the stage's last dataset."""
+    """The stage's predictions on its last dataset."""
     return load_predictions(store / stage / PREDICTIONS)
 
 
@@ -87,10 +103,22 @@ def load_predictions(path: Path) -> Predictions:
         return Predictions(arrays["labels"], arrays["predicted"], arrays["losses"])
 
 
-def read_record(store: Path, stage: str, kind: type[Kind], *, weights: bool = True) -> Kind | None:
+def check_store(store: Path) -> None:
+    """Raise InputError if a file stands where one of the store's folders would be."""
+    for folder in (store / name for name in (EVALUATIONS, GRADES, _ATTEMPTS, _DAMAGED)):
+        if os.path.exists(folder) and not folder.is_dir():  # noqa: PTH110  (Path.exists may raise)
+            raise InputError(
+                f"{folder} is a file, where the store of stages needs a folder. "
+                "Move it, or give another --store."
+            )
+
+
+def _read_record(
+    store: Path, stage: str, kind: type[RecordType], *, weights: bool = True
+) -> RecordType | None:
     """The record, once it and every file it lists pass their checksums. None if the stage is not there.
 
-    Without `weights`, the files that hold those are taken on trust.
+    Raises DamagedStage. With `weights=False` the .safetensors files are not read.
     """
     folder, name = store / stage, RECORD
     if not folder.exists():
@@ -114,14 +142,14 @@ def read_record(store: Path, stage: str, kind: type[Kind], *, weights: bool = Tr
 
 
 def _record_text(document: dict[str, Any]) -> str:
-    """Less its white space and its last entry, this is the very text that `digest` hashes."""
+    """Without its white space and its last entry, this is exactly the text that `digest` hashes."""
     text = json.dumps(document, sort_keys=True, indent=2, allow_nan=False).removesuffix("\n}")
     return f'{text},\n  "checksum": "{digest(document)}"\n}}\n'
 
 
-def _checked_record(path: Path, kind: type[Kind]) -> Kind:
+def _checked_record(path: Path, kind: type[RecordType]) -> RecordType:
     content = path.read_bytes()
-    # Spelling the epoch log's numbers again for `digest` would be most of the cost of a large study's check.
+    # First try the text as written: formatting the numbers again would be most of a large study's check.
     compact = b"".join(map(bytes.lstrip, content.splitlines())).replace(b'": ', b'":')
     text, _, claimed = compact.rpartition(b',"checksum":')
     if claimed == b'"%s"}' % hashlib.sha256(text + b"}").hexdigest().encode():
@@ -137,33 +165,124 @@ def _checked_record(path: Path, kind: type[Kind]) -> Kind:
     return kind.model_validate(document)
 
 
-def read_summary(store: Path, stage: str) -> RecordHeader | None:
-    """Unchecked, for a stage that has passed before. None where it needs a closer look."""
-    try:
-        summary = RecordHeader.model_validate_json((store / stage / RECORD).read_bytes())
-    except (OSError, ValueError):
-        return None
-    return summary if summary.format <= FORMAT and WEIGHTS in summary.files else None
-
-
 def whole_record(store: Path, stage: str) -> Record:
-    """With every file read to its end, as befits weights that are about to be used."""
+    """The record of a stage whose weights are about to be used, after verifying every file."""
     try:
-        record = read_record(store, stage, Record)
+        record = _read_record(store, stage, Record)
     except DamagedStage as error:
         forget_stamps(store)
-        raise DamagedStage(f"{error}. Run the study again to train that stage anew.") from None
+        raise DamagedStage(f"{error}. Run the study again to retrain that stage.") from None
     if record is None:
-        raise WorkError(f"The stage {store / stage} has gone missing. Run the study again to train it anew.")
+        raise WorkError(f"The stage {store / stage} is missing. Run the study again to retrain it.")
     return record
 
 
-def set_aside(store: Path, stage: str) -> Path | None:
-    """Where the stage went. None if another run on this store has dealt with it since it was read."""
-    with suppress(DamagedStage):
-        read_record(store, stage, RecordHeader)
+def read_records(store: Path, stages: Iterable[str]) -> tuple[dict[str, Record], dict[str, str]]:
+    """By id, the records of the finished stages among `stages`, and what is wrong with each damaged one.
+
+    Records and predictions are always verified; weights only if they have changed since they last passed.
+    """
+    records, damaged, stamps = {}, {}, _read_stamps(store) or {}
+    with _no_garbage_collection():
+        for stage in stages:
+            is_untouched = stage in stamps and stamps[stage] == _stamp(store / stage)
+            try:
+                if record := _read_record(store, stage, Record, weights=not is_untouched):
+                    records[stage] = record
+            except DamagedStage as error:
+                damaged[stage] = str(error)
+                if is_untouched:
+                    forget_stamps(store)
+    return records, damaged
+
+
+def read_headers(
+    store: Path, stages: Iterable[str], *, remember: bool
+) -> tuple[dict[str, RecordHeader], dict[str, str]]:
+    """As `read_records`, but quicker: no file is verified of a stage that is unchanged since it passed.
+
+    With `remember`, the stages that pass now are noted in the store.
+    """
+    headers, damaged, stamps, passed = {}, {}, _read_stamps(store), {}
+    with _no_garbage_collection():
+        for stage in stages:
+            stamp = _stamp(store / stage)
+            if stamps and stamp and stamps.get(stage) == stamp and (header := _trusted_header(store, stage)):
+                headers[stage] = header
+                continue
+            try:
+                if header := _read_record(store, stage, RecordHeader):
+                    headers[stage] = header
+                    if stamp:
+                        passed[stage] = stamp
+            except DamagedStage as error:
+                damaged[stage] = str(error)
+    if remember and passed and stamps is not None:
+        with suppress(WorkError):  # without them, the next run only takes longer
+            write_text(store / _STAMPS, json.dumps(stamps | passed))
+    return headers, damaged
+
+
+def _trusted_header(store: Path, stage: str) -> RecordHeader | None:
+    """The header without any checksum. None if it looks wrong."""
+    try:
+        header = RecordHeader.model_validate_json((store / stage / RECORD).read_bytes())
+    except (OSError, ValueError):
         return None
-    target = store / "damaged" / f"{stage}-{uuid.uuid4().hex[:6]}"
+    return header if header.format <= FORMAT and WEIGHTS in header.files else None
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A large study has a million objects in its epoch logs, which the collector would go over many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _stamp(folder: Path) -> str | None:
+    """A digest of the files' names, sizes, mtimes and ctimes. None if they are too new to be trusted."""
+    try:
+        with os.scandir(folder) as entries:
+            found = [(entry.name, entry.stat()) for entry in entries]
+    except OSError:
+        return None
+    if any(time.time() - about.st_ctime < _CLOCK_TICK_SECONDS for _, about in found):
+        return None
+    facts = sorted((name, about.st_size, about.st_mtime_ns, about.st_ctime_ns) for name, about in found)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def _read_stamps(store: Path) -> dict[str, str] | None:
+    """The store's stamps. None if a file that toprung did not write has their name, and must be left."""
+    path = store / _STAMPS
+    if not os.path.lexists(path):
+        return {}
+    with suppress(OSError):
+        if not path.is_symlink() and _STAMPS_TEXT.fullmatch(content := path.read_bytes()):
+            with suppress(ValueError):
+                return dict(json.loads(content))
+            return {}
+    return None
+
+
+def forget_stamps(store: Path) -> None:
+    """Have all stages verified again: a disk that spoilt a file and left its times may have spoilt more."""
+    if _read_stamps(store):
+        with suppress(OSError):
+            (store / _STAMPS).unlink()
+
+
+def set_aside(store: Path, stage: str) -> Path | None:
+    """Move a damaged stage out of the way, and return where to. None if another run has dealt with it."""
+    with suppress(DamagedStage):
+        _read_record(store, stage, RecordHeader)
+        return None
+    target = store / _DAMAGED / f"{stage}-{uuid.uuid4().hex[:6]}"
     with writing(target), suppress(FileNotFoundError):
         target.parent.mkdir(exist_ok=True)
         return (store / stage).rename(target)
@@ -171,17 +290,18 @@ def set_aside(store: Path, stage: str) -> Path | None:
 
 
 def new_attempt(store: Path, stage: str) -> Path:
-    """A folder that no other process writes to."""
+    """A new folder for one attempt at training the stage, which no other process writes to."""
     return store / _ATTEMPTS / stage / uuid.uuid4().hex[:12]
 
 
 def attempt_files(store: Path, stage: str, name: str) -> list[Path]:
+    """The file called `name` of each attempt at the stage that has one."""
     folder = store / _ATTEMPTS / stage
     return [file for attempt in sorted(_names(folder)) if (file := folder / attempt / name).exists()]
 
 
 def unfinished_stages(store: Path) -> set[str]:
-    """Those that an attempt has left files of."""
+    """The ids of the stages that have attempts."""
     return _names(store / _ATTEMPTS)
 
 
@@ -197,7 +317,7 @@ def clear_attempts(store: Path, stage: str) -> None:
 
 
 def publish(store: Path, attempt: Path, record: Record, files: Mapping[str, bytes]) -> None:
-    """Write the stage beside its place and rename it in. The first attempt to finish wins."""
+    """Write a finished stage in `attempt`, and rename it into the store. The first attempt to finish wins."""
     stage = record.spec.id
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     document = record.model_copy(update={"files": checksums}).model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""All that a worker needs for one piece of work. It is small, so that it can cross a pipe."""
+"""All that a worker needs to train, time or score one stage. It is small, so that it can cross a pipe."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,37 +7,30 @@ from toprung.store.spec import Frozen, StageSpec
 
 
 class Scoring(Frozen):
+    """Asks for a finished stage to be scored on a further test set."""
+
     head: str  # the stage whose head and normalisation to use
+    test_set: str  # its fingerprint
     file: Path  # for the predictions
 
 
-class Task(Frozen):
+class PortableTask(Frozen):
+    """A task before it has a machine. It knows its data by fingerprint, as each machine has its own cache."""
+
     spec: StageSpec
-    model: str  # how to find the spec's model on this machine
+    model: str  # the reference by which to build the spec's model
     store: Path
+    scoring: Scoring | None = None
+
+    def placed(self, folder_of: Callable[[str, int], Path], device: str, threads: int) -> "Task":
+        """The task on one machine. `folder_of(fingerprint, image_size)` gives a folder in its cache."""
+        datasets = self.spec.datasets
+        fingerprints = [self.scoring.test_set] if self.scoring else [data.fingerprint for data in datasets]
+        folders = tuple(folder_of(fingerprint, datasets[-1].image_size) for fingerprint in fingerprints)
+        return Task(**dict(self), data=folders, device=device, threads=threads)
+
+
+class Task(PortableTask):
     data: tuple[Path, ...]  # cache folders at the spec's image size: its datasets, or the one to score
     device: str
     threads: int
-    scoring: Scoring | None = None
-
-
-class Errand(Frozen):
-    """A task before it has a machine. It names its data by content, as each machine has its own cache."""
-
-    spec: StageSpec
-    model: str
-    store: Path
-    images: tuple[str, ...]  # fingerprints
-    scoring: Scoring | None = None
-
-    def task(self, folder_of: Callable[[str, int], Path], device: str, threads: int) -> Task:
-        """`folder_of` gives the cache folder of a fingerprint at an image size."""
-        return Task(
-            spec=self.spec,
-            model=self.model,
-            store=self.store,
-            data=tuple(folder_of(key, self.spec.datasets[-1].image_size) for key in self.images),
-            device=device,
-            threads=threads,
-            scoring=self.scoring,
-        )

@@ -1,4 +1,4 @@
-"""Every mistake in a study's keys and names, said in the user's terms."""
+"""Checking a study's keys and names, with errors in the terms of the study file."""
 
 import re
 from collections import Counter
@@ -19,7 +19,8 @@ BACKSLASH_ADVICE = (
 )
 
 
-def checked(document: Mapping[str, Any], where: str) -> Study:
+def check_study(document: Mapping[str, Any], where: str) -> Study:
+    """The study that `document` describes. Raises InputError with lines that start with `where`."""
     try:
         study = _by_names(Study.model_validate(document))
     except pydantic.ValidationError as error:
@@ -31,6 +32,7 @@ def checked(document: Mapping[str, Any], where: str) -> Study:
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as a sentence."""
     location = [part for part in problem["loc"] if isinstance(part, str)]
     if "flip" in location[1:-1] and problem["type"] in ("literal_error", "bool_type"):
         return f'{".".join(location[:-1])} must be "auto", true or false, and is {problem["input"]!r}.'
@@ -45,12 +47,12 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if key in Study.model_fields:
         return f"'{key}' belongs at the top of the file, above every [section]."
     if key in Recipe.model_fields:
-        return f"'{key}' cannot stand as {path}. It belongs under [recipe]."
+        return f"'{key}' cannot be set as {path}. It belongs under [recipe]."
     return f"unknown key '{path}'. {suggest(key, section.model_fields)}"
 
 
 def _by_names(study: Study) -> Study:
-    """Other keys may point at a dataset or a model by its name, or by the path that the study lists."""
+    """The study with a name wherever another key refers to a dataset or a model by its path."""
 
     def name(text: str) -> str:
         return dataset_name(text) if text in study.datasets else text
@@ -69,12 +71,13 @@ def _by_names(study: Study) -> Study:
 
 
 def _name_problems(study: Study) -> Iterable[str]:
+    """What is wrong with the study's names: unusable, repeated, or referring to nothing."""
     paths = [*study.datasets, *(path for extras in study.test_sets.values() for path in extras)]
     for text in (*paths, *study.models):
         if re.search(r"[\x00-\x1f]", text):
             yield f"{text!r} holds a control character. {BACKSLASH_ADVICE}"
     if {"", ".."} & set(map(dataset_name, paths)):
-        yield "a dataset is named after the last part of its path, so spell that part out."
+        yield "a dataset's path ends in '.' or '..'. End it with the folder's name, which names the dataset."
     names, models = list(map(dataset_name, study.datasets)), list(map(model_name, study.models))
     curricula = {f"curricula.{name}": chain for name, chain in study.curricula.items()}
     lists: dict[str, Sequence[Any]] = {
@@ -89,7 +92,7 @@ def _name_problems(study: Study) -> Iterable[str]:
     for key, values in (lists | curricula).items():
         if twice := [value for value, count in Counter(values).items() if count > 1]:
             yield f"{key} has {twice[0]!r} twice. Give each once; a path is named after its last part."
-    pointers: list[tuple[str, Iterable[str], list[str]]] = [
+    references: list[tuple[str, Iterable[str], list[str]]] = [
         ("regimes", study.regimes, [*REGIMES, *study.curricula]),
         ("target", [] if study.target is None else [study.target], names),
         ("test_sets", study.test_sets, names),
@@ -97,13 +100,13 @@ def _name_problems(study: Study) -> Iterable[str]:
         ("recipe.by_model", study.recipe.by_model, models),
         *((key, chain, names) for key, chain in curricula.items()),
     ]
-    for key, pointed, choices in pointers:
-        for value in pointed:
+    for key, given, choices in references:
+        for value in given:
             if value not in choices:
                 yield f"{key} has '{value}', which is unknown. {suggest(value, choices)}"
     for name, chain in study.curricula.items():
         if name in REGIMES or not name:
-            yield f"curricula has '{name}', which cannot be the name of a new regime. Rename it."
+            yield f"curricula has '{name}', which is empty or the name of a built-in regime. Rename it."
         if len(chain) < 2 or study.target not in (None, chain[-1]):
             end = f", ending with the target {study.target}" if study.target else ""
             yield f"curricula.{name} needs two or more datasets{end}."

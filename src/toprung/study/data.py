@@ -10,12 +10,13 @@ import numpy as np
 from toprung.datasets.arrange import shared_note
 from toprung.datasets.decode import shared_with
 from toprung.datasets.imageset import Images, ImageSet, Labels
-from toprung.datasets.locate import Dataset, dataset_name, open_dataset, open_test_set
+from toprung.datasets.locate import Dataset, dataset_name
 from toprung.datasets.pictures import as_pillow, base64_png, resize
 from toprung.datasets.splits import Rows
 from toprung.errors import InputError
+from toprung.execution.job import DatasetSource
 from toprung.stats.classes import is_lopsided
-from toprung.store.plan import DatasetInfo, Difficulty, TestSet, Thumbnail
+from toprung.store.plan import DatasetInfo, TestSet, Thumbnail
 from toprung.store.spec import DataSpec
 from toprung.study.schema import Recipe, Study
 from toprung.training.rows import stage_rows
@@ -27,59 +28,69 @@ _FEW_TO_VALIDATE = 5
 
 @dataclass(frozen=True)
 class StudyData:
-    datasets: Mapping[str, Dataset]
+    sources: Sequence[DatasetSource]
+    datasets: Mapping[str, Dataset]  # by name
     infos: Sequence[DatasetInfo]  # in the order of training
     by_fingerprint: Mapping[str, ImageSet]  # the extra test sets too
-    order_rule: str | None
+    order_rule: str | None  # how difficulty was measured, where it decided the order
     warnings: Sequence[str]
 
 
 def open_study_data(study: Study, data_dirs: Sequence[Path], image_sizes: Sequence[int]) -> StudyData:
+    """Open the datasets and test sets for models that take `image_sizes`, and put them in order."""
     by_fingerprint: dict[str, ImageSet] = {}
-    tested: list[tuple[str, str, ImageSet]] = []  # its dataset, its name, its images
-    datasets, infos, warnings = {}, [], []
-    size, rule = max(image_sizes), None
+    tested: list[tuple[str, str, ImageSet]] = []  # each test set's dataset, its own name, and its images
+    sources, datasets, infos, warnings = [], {}, [], []
     for reference in study.datasets:
         name = dataset_name(reference)
         recipe = study.recipe.resolved(dataset=name)
-        dataset = datasets[name] = open_dataset(
-            reference, data_dirs, split_seed=recipe.split_seed, skip_bad=study.skip_bad, image_size=size
+        source = DatasetSource(
+            reference=reference,
+            test_sets=tuple(study.test_sets.get(name, ())),
+            split_seed=recipe.split_seed,
+            skip_bad=study.skip_bad,
+            image_size=max(image_sizes),
         )
-        extras = {
-            dataset_name(extra): open_test_set(
-                extra, dataset, data_dirs, skip_bad=study.skip_bad, image_size=size
-            )
-            for extra in study.test_sets.get(name, [])
-        }
+        dataset, extras = source.open(data_dirs)
+        sources.append(source)
+        datasets[name] = dataset
         if study.target in (None, name):
             tested += [(name, label, data) for label, data in (*extras.items(), (name, dataset.data))]
         by_fingerprint |= {data.fingerprint: data for data in (*extras.values(), dataset.data)}
         spec = data_spec(dataset, recipe.model_copy(update={"image_size": min(image_sizes)}))
-        trained, val_labels = _divide(dataset, spec)
+        trained, val_labels = _split(dataset, spec)
         infos.append(_describe(dataset, spec, trained, len(val_labels), extras))
         warnings += [text for extra in extras.values() for text in extra.warnings]
-        warnings += [*dataset.warnings, *_cautions(dataset, recipe, spec, val_labels)]
+        warnings += [*dataset.warnings, *_warnings(dataset, recipe, spec, val_labels)]
     for (owner, label, tests), other in product(tested, datasets.values()):
         if other.name != owner:
             where = f"the training or validation split of {other.name}"
             warnings += shared_note(label, shared_with(tests, other.data), len(tests.splits["test"]), where)
+    rule = None
     if study.order == "auto":
-        from toprung.difficulty.difficulty import RULE, measure_difficulty
-
-        rule, measured = RULE, []
-        for dataset in datasets.values():
-            try:
-                measured.append(measure_difficulty(dataset.data))
-            except InputError as error:
-                raise InputError(f'order = "auto" cannot measure {dataset.name}: {error}') from error
-        difficulties = [Difficulty(value=each.value, low=each.low, high=each.high) for each in measured]
-        ranked = sorted(zip(difficulties, infos, strict=True), key=lambda pair: pair[0].value)
-        infos = [info.model_copy(update={"difficulty": difficulty}) for difficulty, info in ranked]
+        infos, rule = _by_difficulty(infos, datasets)
     infos.sort(key=lambda info: info.name == study.target)
-    return StudyData(datasets, infos, by_fingerprint, rule, warnings)
+    return StudyData(sources, datasets, infos, by_fingerprint, rule, warnings)
+
+
+def _by_difficulty(
+    infos: Sequence[DatasetInfo], datasets: Mapping[str, Dataset]
+) -> tuple[list[DatasetInfo], str]:
+    """The datasets from easy to hard, each with its difficulty, and the rule by which that is measured."""
+    from toprung.difficulty.difficulty import RULE, measure_difficulty
+
+    measured = {}
+    for name, dataset in datasets.items():
+        try:
+            measured[name] = measure_difficulty(dataset.data)
+        except InputError as error:
+            raise InputError(f'order = "auto" cannot measure {name}: {error}') from error
+    ranked = sorted(infos, key=lambda info: measured[info.name].value)
+    return [info.model_copy(update={"difficulty": measured[info.name]}) for info in ranked], RULE
 
 
 def data_spec(dataset: Dataset, recipe: Recipe) -> DataSpec:
+    """The dataset's part of a stage's spec. A key that cannot act on this dataset is None in it."""
     splits = dataset.data.splits
     if recipe.crop >= recipe.image_size:
         raise InputError(
@@ -99,37 +110,35 @@ def data_spec(dataset: Dataset, recipe: Recipe) -> DataSpec:
     )
 
 
-def _cautions(dataset: Dataset, recipe: Recipe, spec: DataSpec, held: Labels) -> Iterator[str]:
-    counts = np.bincount(dataset.data.splits["train"].labels)
+def _warnings(dataset: Dataset, recipe: Recipe, spec: DataSpec, val_labels: Labels) -> Iterator[str]:
+    """Of imbalanced classes, of too few validation images, and of images that shrink a lot."""
+    classes, counts = dataset.data.classes, np.bincount(dataset.data.splits["train"].labels)
     if recipe.metric == "accuracy" and is_lopsided(counts):
+        shares = counts / counts.sum()
         yield (
-            f"The classes of {dataset.name} are lopsided: '{dataset.data.classes[counts.argmax()]}' has "
-            f"{counts.max() / counts.sum():.0%} of the training images, "
-            f"and '{dataset.data.classes[counts.argmin()]}' "
-            f"{counts.min() / counts.sum():.1%}. Plain accuracy rewards ignoring the small classes: "
-            'set metric = "balanced_accuracy".'
+            f"The classes of {dataset.name} are imbalanced: '{classes[counts.argmax()]}' has "
+            f"{shares.max():.0%} of the training images, "
+            f"and '{classes[counts.argmin()]}' has {shares.min():.1%}. "
+            'Plain accuracy rewards ignoring the small classes: set metric = "balanced_accuracy".'
         )
-    validated = np.bincount(held, minlength=spec.classes)
-    if validated.min() < _FEW_TO_VALIDATE and (
-        recipe.metric != "accuracy" or len(held) < 4 * _FEW_TO_VALIDATE
-    ):
+    validated = np.bincount(val_labels, minlength=spec.classes)
+    each_class_matters = recipe.metric != "accuracy" or len(val_labels) < 4 * _FEW_TO_VALIDATE
+    if validated.min() < _FEW_TO_VALIDATE and each_class_matters:
         yield (
-            f"The class '{dataset.data.classes[validated.argmin()]}' of {dataset.name} has "
-            f"{validated.min()} of the "
-            f"{len(held)} validation images, so the best epoch is largely luck. "
-            "Raise validation, or add images."
+            f"The class '{classes[validated.argmin()]}' of {dataset.name} has {validated.min()} of the "
+            f"{len(val_labels)} validation images, so the choice of the best epoch is largely luck. "
+            "Raise validation under [recipe], or add images."
         )
-    (height, width), image_size = dataset.native_size, spec.image_size
-    if max(height, width) > _MOST_SHRINKING * image_size:
+    (height, width), size = dataset.native_size, spec.image_size
+    if max(height, width) > _MOST_SHRINKING * size:
         yield (
-            f"The images of {dataset.name} shrink from about {width} x {height} to {image_size} "
-            f"x {image_size}, "
-            "more than fourfold, so fine detail is lost. Look at the report's samples, "
-            "and raise image_size if need be."
+            f"The images of {dataset.name} shrink from about {width} x {height} to {size} x {size}, "
+            "more than fourfold, so fine detail is lost. "
+            "Look at the report's samples, and raise image_size if need be."
         )
 
 
-def _divide(dataset: Dataset, spec: DataSpec) -> tuple[Rows, Labels]:
+def _split(dataset: Dataset, spec: DataSpec) -> tuple[Rows, Labels]:
     """The rows that are trained on, and the labels of the validation images."""
     splits = dataset.data.splits
     if spec.train_size is not None and spec.train_size < spec.classes + (spec.validation is not None):
@@ -142,7 +151,7 @@ def _divide(dataset: Dataset, spec: DataSpec) -> tuple[Rows, Labels]:
     if len(val_labels) == 0:
         raise InputError(
             f"{dataset.name} has too few training images, or groups of them, "
-            "to hold any back for validation. Add more."
+            "to hold any out for validation. Add more."
         )
     return trained, val_labels
 

@@ -1,5 +1,6 @@
 """Reading and writing study files."""
 
+import io
 import os
 import re
 import tomllib
@@ -13,10 +14,10 @@ import tomlkit
 
 from toprung.datasets.catalogue import CATALOGUE
 from toprung.errors import InputError
-from toprung.files.text import encoding_of
+from toprung.files.text import open_text
 from toprung.models.references import model_name, with_file
 from toprung.store.plan import portable_path
-from toprung.study.checks import BACKSLASH_ADVICE, checked
+from toprung.study.checks import BACKSLASH_ADVICE, check_study
 from toprung.study.schema import Study
 
 PRESET = "paper"
@@ -28,8 +29,10 @@ def preset_text() -> str:
 
 
 def load_study(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Study:
-    """A checked study whose paths are absolute. `overrides` are the flags: models, regimes, seeds, and
-    keys of the recipe.
+    """The study in a file, the preset or a dict, checked and with absolute paths.
+
+    `overrides` are the flags: keys of the study or of its recipe. Paths among them are relative to the
+    working folder, and a file's own paths to that file.
     """
     if isinstance(source, Mapping):
         where, folder, document = "The study", Path(), dict(source)
@@ -37,9 +40,9 @@ def load_study(source: str | Path | Mapping[str, Any], overrides: Mapping[str, A
         where, folder, document = "The paper preset", Path(), tomllib.loads(preset_text())
     else:
         where, folder, document = str(source), Path(source).parent, _parse(Path(source))
-    study = _with_paths(checked(document, where), partial(_absolute, folder))
+    study = _with_paths(check_study(document, where), partial(_absolute, folder))
     if overrides:
-        study = checked(_overridden(study, overrides), f"{where}, with its flags")
+        study = check_study(_overridden(study, overrides), f"{where}, with its flags")
     return _with_paths(study, partial(_absolute, Path()))
 
 
@@ -48,7 +51,7 @@ def _absolute(folder: Path, path: str) -> str:
 
 
 def study_text(study: Study, folder: Path) -> str:
-    """The study as a file in `folder`, every default written out."""
+    """The study as the text of a file in `folder`, with every default written out."""
     document = _with_paths(study, lambda path: _relative(Path(path), folder)).model_dump(exclude_none=True)
     document["recipe"] = {key: value for key, value in document["recipe"].items() if value != {}}
     return tomlkit.dumps({key: value for key, value in document.items() if value != {}})
@@ -61,6 +64,8 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _with_paths(study: Study, change: Callable[[str], str]) -> Study:
+    """The study with `change` applied to the path of each dataset, test set and model file."""
+
     def datasets(references: list[str]) -> list[str]:
         return [name if name in CATALOGUE else change(name) for name in references]
 
@@ -82,24 +87,25 @@ def _parse(path: Path) -> dict[str, Any]:
             f"Give a file, or the preset '{PRESET}'. `toprung init` writes a file to edit."
         ) from error
     if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, so it is no study file.")
-    text = re.sub(r"\r\n?", "\n", content.decode(encoding_of(content), errors="replace"))
+        raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a study file.")
+    text = open_text(io.BytesIO(content)).read()
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1].strip() if place else ""
-        advice = "Mend that line; `toprung init` writes an example."
+        advice = "Correct that line; `toprung init` writes an example."
         if re.search(r'"[^"]*\\', line):
             advice = BACKSLASH_ADVICE
         elif "\u00a0" in line:
-            advice = "Replace the no-break spaces, which come with text copied from a page, with plain ones."
+            advice = "That line has no-break spaces, as text copied from a web page may. Retype them."
         elif re.search("[\u201c\u201d\u2018\u2019]", line):
             advice = "Replace the curly quotes with straight ones."
         raise InputError(f"{path} is not valid TOML: {error}.\n  {line[:200]}\n{advice}") from error
 
 
 def _overridden(study: Study, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The study with the flags applied, as a document that is still to be checked."""
     document = study.model_dump(exclude_none=True)
     recipe = document["recipe"]
     for key, value in overrides.items():

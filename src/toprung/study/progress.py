@@ -3,19 +3,19 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Column
 
+from toprung.execution.job import Job
+from toprung.execution.resources import Slot
 from toprung.phrases import counted
-from toprung.render.tables import duration, percent
+from toprung.render.numbers import duration, percent
 from toprung.render.terminal import plain, print_line
 from toprung.store.record import Epoch
-from toprung.study.job import Job
-from toprung.study.run import wall_seconds
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -26,12 +26,15 @@ class _ToConsole(logging.Handler):
         self._console = console
 
     def emit(self, record: logging.LogRecord) -> None:
-        is_warning = record.levelno >= logging.WARNING
-        print_line(self._console, "Warning: " * is_warning + record.getMessage(), "yellow" * is_warning)
+        if record.levelno >= logging.WARNING:
+            print_line(self._console, f"Warning: {record.getMessage()}", "yellow")
+        else:
+            print_line(self._console, record.getMessage())
 
 
 @contextmanager
-def messages_on(console: Console) -> Iterator[None]:
+def logging_to(console: Console) -> Iterator[None]:
+    """Print toprung's log on `console`, from the level INFO up."""
     log, handler = logging.getLogger("toprung"), _ToConsole(console)
     level = log.level
     log.setLevel(logging.INFO)
@@ -44,46 +47,49 @@ def messages_on(console: Console) -> Iterator[None]:
 
 
 class TimeLeft:
-    """Scales the epochs seen so far by each stage's cost. It is an upper bound, as stages may stop early."""
+    """An upper bound on the time left, from the seconds per unit of cost that each model has taken so far."""
 
     def __init__(self, job: Job, todo: list[str]) -> None:
         self._job = job
         self._epochs_left = {stage: job.epochs(stage) for stage in todo}
         self._costs = {stage: job.epoch_cost(stage) for stage in todo}
+        # By model, and under None for all models together.
         self._seconds: dict[str | None, float] = defaultdict(float)
-        self._spent: dict[str | None, float] = defaultdict(float)
+        self._cost_done: dict[str | None, float] = defaultdict(float)
         self._text, self._good_until = "", 0.0
 
-    def saw(self, stage: str, number: int, seconds: float) -> None:
+    def epoch_ended(self, stage: str, number: int, seconds: float) -> None:
         self._epochs_left[stage] = self._job.epochs(stage) - number
         for key in (self._job.plan.stages[stage].spec.model, None):
             self._seconds[key] += seconds
-            self._spent[key] += self._costs[stage]
+            self._cost_done[key] += self._costs[stage]
 
     def ended(self, stage: str) -> None:
         del self._epochs_left[stage]
 
     def __str__(self) -> str:
-        if not self._spent or not self._epochs_left:
+        if not self._cost_done or not self._epochs_left:
             return ""
         if (start := time.monotonic()) >= self._good_until:
             self._text = self._estimate()
-            # It goes through all stages, so a large study must not ask for it at every epoch.
+            # An estimate goes through all stages, so keep its cost to a fiftieth of the time.
             self._good_until = start + 50 * (time.monotonic() - start)
         return self._text
 
     def _estimate(self) -> str:
-        rates = {key: self._seconds[key] / spent for key, spent in self._spent.items()}
+        rates = {key: self._seconds[key] / cost for key, cost in self._cost_done.items()}
         seconds = {
             stage: epochs
             * self._costs[stage]
             * rates.get(self._job.plan.stages[stage].spec.model, rates[None])
             for stage, epochs in self._epochs_left.items()
         }
-        return f"up to {duration(wall_seconds(self._job, seconds))} left"
+        return f"up to {duration(self._job.wall_seconds(seconds))} left"
 
 
-class Display:
+class ProgressDisplay:
+    """Shows a task graph's events: a bar for each running stage, or else a line now and then."""
+
     def __init__(self, console: Console, job: Job, todo: list[str]) -> None:
         self._console, self._job, self._total = console, job, len(todo)
         self._left, self._ended = TimeLeft(job, todo), 0
@@ -109,8 +115,8 @@ class Display:
         self._rows[stage] = self.bars.add_task(f"  {label}", total=self._job.epochs(stage), status="starting")
 
     def epoch_ended(self, stage: str, number: int, epoch: Epoch) -> None:
-        self._left.saw(stage, number, epoch.train_seconds + epoch.val_seconds)
-        status = f"epoch {number}/{self._job.epochs(stage)}, validation {percent(epoch.val_score)}"
+        self._left.epoch_ended(stage, number, epoch.train_seconds + epoch.val_seconds)
+        status = f"epoch {number}/{self._job.epochs(stage)}, validation score {percent(epoch.val_score)}"
         self._last[stage] = status
         self.bars.update(self._rows[stage], completed=number, status=status)
         if self._console.is_terminal:
@@ -137,20 +143,22 @@ class Display:
         print_line(self._console, f"[{self._ended}/{self._total}] {text}")
 
 
-def workers_phrase(job: Job) -> str:
-    if not job.seats:
+def workers_phrase(slots: Sequence[Slot]) -> str:
+    """Such as "2 workers of 1 thread on cpu"."""
+    if not slots:
         return "the workers that join the cluster"
-    devices = ", ".join(dict.fromkeys(seat.device for seat in job.seats))
-    fewest, most = (pick(seat.threads for seat in job.seats) for pick in (min, max))
-    threads = f"{fewest} to " * (fewest < most) + counted(most, "thread")
-    return f"{counted(len(job.seats), 'worker')} of {threads} on {devices}"
+    devices = ", ".join(dict.fromkeys(slot.device for slot in slots))
+    fewest, most = (pick(slot.threads for slot in slots) for pick in (min, max))
+    threads = counted(most, "thread") if fewest == most else f"{fewest} to {most} threads"
+    return f"{counted(len(slots), 'worker')} of {threads} on {devices}"
 
 
 @contextmanager
-def watching(console: Console, job: Job, todo: list[str]) -> Iterator[Display]:
+def showing_progress(console: Console, job: Job, todo: list[str]) -> Iterator[ProgressDisplay]:
+    """Say how many stages there are, and show the progress of those in `todo`."""
     stages = len(job.plan.stages)
-    how = f", with {workers_phrase(job)}" if todo else ""
-    print_line(console, f"Stages: {stages}. Done before: {stages - len(todo)}. To train: {len(todo)}{how}.")
-    display = Display(console, job, todo)
+    how = f", with {workers_phrase(job.slots)}" if todo else ""
+    print_line(console, f"Stages: {stages}. Already done: {stages - len(todo)}. To train: {len(todo)}{how}.")
+    display = ProgressDisplay(console, job, todo)
     with display.bars if console.is_terminal and todo else nullcontext():
         yield display

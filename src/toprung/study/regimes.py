@@ -1,4 +1,7 @@
-"""A regime is only a way to lay out stages: it gives chains, each stage starting from the one before."""
+"""Regimes. Each is a way to lay out stages in chains, in which a stage starts from the one before it.
+
+To add one, write a function that lays out its chains, and give it a line in `REGIMES`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,76 +10,111 @@ from functools import partial
 from toprung.store.spec import PaceOrder
 from toprung.study.schema import Study
 
-DIRECT, CURRICULUM, REVERSE, MATCHED, MIXED = "direct", "curriculum", "reverse", "matched", "mixed"
-PACED, HARD_FIRST, RANDOM_ORDER = "paced", "hard-first", "random-order"
-# Controls are built to match one regime, so no other is set against them.
-CONTROLS_OF = {CURRICULUM: (MATCHED, REVERSE, MIXED), PACED: (HARD_FIRST, RANDOM_ORDER)}
-CONTROLS = (*CONTROLS_OF[CURRICULUM], *CONTROLS_OF[PACED])
+
+@dataclass(frozen=True)
+class StageTemplate:
+    """A stage before it has a model, a seed and a recipe."""
+
+    datasets: tuple[str, ...]  # trained on at once; the last is validated on, and gives the recipe
+    scored: bool = True  # its result is one of the regime's runs
+    steps_of: tuple["StageTemplate", ...] = ()  # it takes as many steps as the last stage of this chain took
+    pace: PaceOrder | None = None  # the order in which its images come into use
+    label: str = ""  # for progress and errors; by default the datasets up to here, as in "mnist > svhn"
+
+
+Chain = tuple[StageTemplate, ...]
+Order = Sequence[str]  # the datasets' names, in the order of training
 
 
 @dataclass(frozen=True)
-class Step:
-    datasets: tuple[str, ...]  # trained on at once; the last is validated on, and gives the recipe
-    scored: bool = True  # its result is one of the regime's runs
-    steps_of: tuple["Step", ...] = ()  # it takes as many steps as the last stage of this chain took
-    pace: PaceOrder | None = None  # the order in which its images come into use
-
-
-Chain = tuple[Step, ...]
-Order = Sequence[str]
+class Regime:
+    lay_out: Callable[[Order, str | None], list[Chain]]  # from the datasets and the study's target
+    phrase: str  # its name in a sentence
+    min_datasets: int = 1  # with fewer, it trains just what another regime does
+    controls: tuple[str, ...] = ()  # regimes built to match this one, and compared with no other but direct
+    adds_baselines: bool = False  # asking for it also runs direct training and its controls
 
 
 def _direct(order: Order, target: str | None) -> list[Chain]:
-    return [(Step((name,)),) for name in order if target in (None, name)]
+    """Each dataset from scratch."""
+    return [(StageTemplate((name,)),) for name in order if target in (None, name)]
 
 
 def _curriculum(order: Order, target: str | None) -> list[Chain]:
-    return [tuple(Step((name,), scored=target in (None, name)) for name in order)]
+    """One dataset after another."""
+    return [tuple(StageTemplate((name,), scored=target in (None, name)) for name in order)]
 
 
 def _reverse(order: Order, target: str | None) -> list[Chain]:
+    """The curriculum with its earlier datasets in reverse, and the same last one."""
     return _curriculum([*reversed(order[:-1]), order[-1]], order[-1])
 
 
 def _matched(order: Order, target: str | None) -> list[Chain]:
-    (curriculum,) = _curriculum(order, target)
-    rounds = range(1, len(order) + 1)
-    return [
-        tuple(Step((order[-1],), scored=count == len(order), steps_of=curriculum[:count]) for count in rounds)
-    ]
+    """The last dataset alone, in one round for each stage of the curriculum and for as many steps."""
+    (curriculum,), last, rounds = _curriculum(order, target), order[-1], len(order)
+    chain = (
+        StageTemplate(
+            (last,), scored=n == rounds, steps_of=curriculum[:n], label=f"{last} round {n} of {rounds}"
+        )
+        for n in range(1, rounds + 1)
+    )
+    return [tuple(chain)]
 
 
 def _mixed(order: Order, target: str | None) -> list[Chain]:
-    return [(Step(tuple(order)),)]
+    """All datasets at once."""
+    return [(StageTemplate(tuple(order)),)]
 
 
 def _paced(pace: PaceOrder, order: Order, target: str | None) -> list[Chain]:
-    return [(Step(direct[0].datasets, steps_of=direct, pace=pace),) for direct in _direct(order, target)]
+    """Each dataset from scratch on a growing part of its images, for as many steps as direct training."""
+    how = "in random order" if pace == "random" else f"{pace} images first"
+    return [
+        (StageTemplate(direct.datasets, steps_of=(direct,), pace=pace, label=f"{direct.datasets[0]}, {how}"),)
+        for (direct,) in _direct(order, target)
+    ]
 
 
-REGIMES: dict[str, Callable[[Order, str | None], list[Chain]]] = {
-    DIRECT: _direct,
-    CURRICULUM: _curriculum,
-    REVERSE: _reverse,
-    MATCHED: _matched,
-    MIXED: _mixed,
-    PACED: partial(_paced, "easy"),
-    HARD_FIRST: partial(_paced, "hard"),
-    RANDOM_ORDER: partial(_paced, "random"),
+# For code that says something about one regime in particular. A new regime needs no such name.
+DIRECT, CURRICULUM, REVERSE, MATCHED, MIXED = "direct", "curriculum", "reverse", "matched", "mixed"
+PACED, HARD_FIRST, RANDOM_ORDER = "paced", "hard-first", "random-order"
+
+REGIMES = {
+    DIRECT: Regime(_direct, "direct training"),
+    CURRICULUM: Regime(_curriculum, "the curriculum", min_datasets=2, controls=(MATCHED, REVERSE, MIXED)),
+    REVERSE: Regime(_reverse, "the reverse control", min_datasets=3),
+    MATCHED: Regime(_matched, "the matched control", min_datasets=2),
+    MIXED: Regime(_mixed, "the mixed control", min_datasets=2),
+    PACED: Regime(
+        partial(_paced, "easy"), "paced training", controls=(HARD_FIRST, RANDOM_ORDER), adds_baselines=True
+    ),
+    HARD_FIRST: Regime(partial(_paced, "hard"), "the hard-first control"),
+    RANDOM_ORDER: Regime(partial(_paced, "random"), "the random-order control"),
 }
+CONTROLS = tuple(control for regime in REGIMES.values() for control in regime.controls)
 
 
 def chains_by_regime(study: Study, order: Order) -> dict[str, list[Chain]]:
+    """The chains of the study's regimes, of its own curricula, and of the baselines that they add."""
     names = [*study.regimes, *study.curricula]
-    if PACED in names:  # it means little without its controls, and direct training sets its steps
-        names = [DIRECT, *names, *CONTROLS_OF[PACED]]
+    for name in study.regimes:
+        if name in REGIMES and REGIMES[name].adds_baselines:
+            names = [DIRECT, *names, *REGIMES[name].controls]
     return {
-        name: _curriculum(study.curricula[name], study.target)
-        if name in study.curricula
-        else REGIMES[name](order, study.target)
+        name: REGIMES[name].lay_out(order, study.target)
+        if name in REGIMES
+        else _curriculum(study.curricula[name], study.target)
         for name in dict.fromkeys(names)
     }
 
 
-def baselines_of(regime: str) -> tuple[str, ...]:
-    return () if regime == DIRECT else (DIRECT, *CONTROLS_OF.get(regime, ()))
+def baselines_of(name: str) -> tuple[str, ...]:
+    """The regimes that this one is compared with, where the study has them."""
+    controls = REGIMES[name].controls if name in REGIMES else ()
+    return () if name == DIRECT else (DIRECT, *controls)
+
+
+def regime_phrase(name: str) -> str:
+    """A regime, or a curriculum that the study file names, as a sentence calls it."""
+    return REGIMES[name].phrase if name in REGIMES else f"the curriculum {name}"

@@ -28,6 +28,8 @@ Precision = Literal["auto", "bf16", "fp32"]
 
 
 class _Override(_Section):
+    """The keys of the recipe that may differ both by dataset and by model."""
+
     epochs: Epochs | None = None
     batch_size: BatchSize | None = None
     learning_rate: Rate | None = None
@@ -59,6 +61,8 @@ class ByModel(_Override):
 
 
 class Recipe(_Section):
+    """How a stage is trained. docs/study-file.md explains each key."""
+
     epochs: Epochs = 30
     batch_size: BatchSize = 64
     learning_rate: Rate = 0.001
@@ -90,6 +94,8 @@ class Recipe(_Section):
 
 
 class Study(_Section):
+    """A whole study file."""
+
     datasets: list[str] = Field(min_length=1)
     models: list[str] = Field(["lenet5", "simplecnn", "resnet18"], min_length=1)
     regimes: list[str] = Field(["direct", "curriculum"], min_length=1)

@@ -20,7 +20,7 @@ _ADDRESS = re.compile(r"(\w+://)?[^\s/]+:(?P<port>\d{1,5})/?")
 
 @contextmanager
 def connected(cluster: object) -> Iterator[Client]:
-    """A client of our own for an address. The caller's client stays the caller's, and is not closed."""
+    """A client for `cluster`: a new one for an address, or the caller's own, which is left open."""
     if isinstance(cluster, str):
         # It would log a traceback for a lost scheduler, beside our message.
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
@@ -33,8 +33,8 @@ def connected(cluster: object) -> Iterator[Client]:
                 client.close(timeout=_SECONDS)
     elif not isinstance(cluster, Client) or cluster.asynchronous:
         raise InputError(
-            f"client is a {type(cluster).__name__}, and must be a distributed.Client that is not "
-            "asynchronous. Give Client(cluster) or Client(address)."
+            "client must be a distributed.Client that is not asynchronous, and has the type "
+            f"{type(cluster).__name__}. Give Client(cluster) or Client(address)."
         )
     elif cluster.status != "running":
         raise InputError(f"The client is {cluster.status}. Give one that is connected to its scheduler.")
@@ -45,6 +45,7 @@ def connected(cluster: object) -> Iterator[Client]:
 
 @contextmanager
 def _in_use(client: Client) -> Iterator[None]:
+    """Check the scheduler, and turn the errors that follow from losing it into one message."""
     address = address_of(client)
     try:
         _check_scheduler(client)
@@ -66,22 +67,22 @@ def _connect(address: str) -> Client:
     # Without an address, Dask would start a cluster of its own.
     if not (found := _ADDRESS.fullmatch(address)) or not 0 < int(found["port"]) < 1 << 16:
         raise InputError(
-            f"--cluster '{address}' is no address. Give the one that `dask scheduler` prints, "
+            f"--cluster '{address}' is not a scheduler's address. Give the one that `dask scheduler` prints, "
             "such as tcp://HOST:8786."
         )
-    outcome: queue.SimpleQueue[Client | Exception] = queue.SimpleQueue()
+    results: queue.SimpleQueue[Client | Exception] = queue.SimpleQueue()
 
     def attempt() -> None:
         try:
-            outcome.put(Client(address.rstrip("/"), timeout=_SECONDS, set_as_default=False, name="toprung"))
+            results.put(Client(address.rstrip("/"), timeout=_SECONDS, set_as_default=False, name="toprung"))
         except Exception as error:  # by transport and by step: OSError, TypeError, ValueError, RuntimeError
-            outcome.put(error)
+            results.put(error)
 
     # Dask's time-out does not cover its handshake, so it would wait for ever on a port that stays silent.
     threading.Thread(target=attempt, daemon=True).start()
-    cause = "the connection stays silent"
+    cause = "the port is open, but nothing replies"
     with suppress(queue.Empty):
-        if isinstance(result := outcome.get(timeout=_SECONDS + 2), Client):
+        if isinstance(result := results.get(timeout=_SECONDS + 2), Client):
             return result
         cause = str(result.__cause__ or result).rpartition(">: ")[2] or cause
     remedy = "If it uses TLS, start the address with tls://."
@@ -96,7 +97,9 @@ def _connect(address: str) -> Client:
 def _check_scheduler(client: Client) -> None:
     """The scheduler unpacks the graph, and so must be able to import the function in it."""
     try:
-        client.run_on_scheduler(pkgutil.resolve_name, f"{remote.__name__}:{remote.perform.__name__}.__name__")
+        client.run_on_scheduler(
+            pkgutil.resolve_name, f"{remote.__name__}:{remote.run_task.__name__}.__name__"
+        )
     except (ImportError, AttributeError) as error:
         raise InputError(
             f"The scheduler at {address_of(client)} cannot import toprung's task ({error}). "

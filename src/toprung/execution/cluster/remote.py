@@ -1,4 +1,4 @@
-"""What runs inside a Dask worker. It loads no torch: each seat is a subprocess, as in a local run.
+"""What runs inside a Dask worker. It loads no torch: each slot is a subprocess, as in a local run.
 
 So no two stages share a random state, the thread count and the allocator are those of a local run, and a
 stage can be stopped, which a thread cannot be.
@@ -8,19 +8,19 @@ import asyncio
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from toprung.errors import InputError, WorkError
-from toprung.execution.cluster.messages import Invitation, Machine, Offer
-from toprung.execution.pool import KEEP_MEMORY, Message, Pool, Seat
-from toprung.execution.resources import usable_memory
+from toprung.execution.pool import KEEP_MEMORY, Message, Pool
+from toprung.execution.resources import Capacity, Slot, usable_memory
 from toprung.files.paths import python_path
 from toprung.files.write import refresh
 from toprung.store.spec import Frozen
-from toprung.store.task import Errand
+from toprung.store.task import PortableTask
 
 if TYPE_CHECKING:
     from distributed import Worker
@@ -29,91 +29,104 @@ if TYPE_CHECKING:
 _IDLE_SECONDS = 60
 
 
-class PieceFailed(WorkError):
-    """Raised so that Dask tries the piece again, and holds back what waits for it."""
+class RunSetup(Frozen):
+    """What a client tells each worker before its first task."""
+
+    run_id: str  # also the name of the Dask resource that the run's tasks need, and of its events' topic
+    marker: Path  # a file that the client has just made, in the store or the nearest folder above it
+    working_folder: Path  # the client's, where "package.module:factory" may lie
+    threads: int | None
+    requirements: dict[str, Any]  # as JSON, since the module that reads them loads torch
 
 
-class _Unwanted(Exception):
+class Machine(Frozen):
+    """What checking the requirements found on a worker's machine."""
+
+    devices: dict[str, str]  # torch's name -> an id that is unique across machines
+    folders: dict[str, dict[int, Path]]  # in that machine's cache, by fingerprint and image size
+
+
+class TaskFailed(WorkError):
+    """Raised so that Dask retries the task, and holds back those that depend on it."""
+
+
+class _Cancelled(Exception):
     pass
 
 
 @dataclass
-class _Guest:
+class _RunState:
     """One run on one worker. A subprocess never serves two runs, as it may hold a user's old modules."""
 
     environment: dict[str, str]
     machine: Machine | None = None
-    free: list[Pool] = field(default_factory=list)  # of one seat each; the warmest is last
+    idle: list[Pool] = field(default_factory=list)  # of one slot each; the most recently used is last
     timers: dict[Pool, threading.Timer] = field(default_factory=dict)
-    gone: bool = False
+    ended: bool = False
 
 
 @dataclass
-class _Host:
-    """One worker, which several runs may use at once. `changed` guards all of it."""
+class _WorkerState:
+    """One worker, which several runs may use at once. `changed` guards it and its runs."""
 
-    idle_cores: int
-    guests: dict[str, _Guest] = field(default_factory=dict)
+    cores: int
+    busy_cores: int = 0
+    runs: dict[str, _RunState] = field(default_factory=dict)
     changed: threading.Condition = field(default_factory=threading.Condition)
 
 
-_HOSTS: dict[str, _Host] = {}  # by id, since a process may hold several workers
+_STATES: dict[str, _WorkerState] = {}  # by worker id, since a process may hold several workers
 
 
-def _cores(worker: "Worker") -> int:
+def _state_of(worker: "Worker") -> _WorkerState:
     from dask.system import CPU_COUNT  # within the affinity and the container's limit
 
-    return min(worker.state.nthreads, CPU_COUNT)
+    return _STATES.setdefault(worker.id, _WorkerState(min(worker.state.nthreads, CPU_COUNT)))
 
 
-def _host(worker: "Worker") -> _Host:
-    return _HOSTS.setdefault(worker.id, _Host(_cores(worker)))
-
-
-async def check(invitation: Invitation, dask_worker: "Worker") -> Offer | str:
-    """What this worker can give, or why it cannot take part."""
+async def check(setup: RunSetup, dask_worker: "Worker") -> Capacity | str:
+    """What this worker can give to the run, or why it cannot take part."""
     try:
-        return await asyncio.to_thread(_check, invitation, dask_worker)
+        return await asyncio.to_thread(_check, setup, dask_worker)
     except InputError as error:
         return str(error)
-    except _Unwanted:
+    except _Cancelled:
         return "The run has ended."
 
 
-def _check(invitation: Invitation, worker: "Worker") -> Offer:
-    _check_folder(invitation)
+def _check(setup: RunSetup, worker: "Worker") -> Capacity:
+    _check_folder(setup.marker)
     # Dask's nanny tells glibc to hand memory back at once, which would slow every step.
     environment = KEEP_MEMORY | {
         "TOPRUNG_OFFLINE": "1",
-        "PYTHONPATH": os.pathsep.join([python_path(), str(invitation.working_folder)]),
+        "PYTHONPATH": os.pathsep.join([python_path(), str(setup.working_folder)]),
     }
-    host = _host(worker)
-    guest = host.guests[invitation.run] = _Guest(environment)
-    pool = Pool([Seat("cpu", invitation.threads or _cores(worker))], environment)
+    state = _state_of(worker)
+    run = state.runs[setup.run_id] = _RunState(environment)
+    pool = Pool([Slot("cpu", setup.threads or state.cores)], environment)
     try:
-        for message in _messages(pool, "check", invitation, lambda: not guest.gone):
+        for message in _messages(pool, "check", setup.requirements, lambda: not run.ended):
             if message["event"] == "warning":
-                worker.log_event(invitation.run, message)
+                worker.log_event(setup.run_id, message)
             elif message["event"] == "failed":
                 pool.stop()
                 raise InputError(message["text"])
     finally:
-        _give_back(host, guest, pool)
-    guest.machine = Machine.model_validate(message["answer"])
-    memory = worker.memory_manager.memory_limit or usable_memory()
-    return Offer(cores=_cores(worker), memory=memory, devices=guest.machine.devices)
+        _release(state, run, pool)
+    run.machine = Machine.model_validate(message["result"])
+    return Capacity(state.cores, worker.memory_manager.memory_limit or usable_memory(), run.machine.devices)
 
 
-def _check_folder(invitation: Invitation) -> None:
-    folder = invitation.token.parent
+def _check_folder(marker: Path) -> None:
+    folder = marker.parent
     refresh(folder)
-    if not os.path.exists(invitation.token):  # noqa: PTH110  (Path.exists raises where access is denied)
+    if not os.path.exists(marker):  # noqa: PTH110  (Path.exists raises where access is denied)
         raise InputError(
             f"It does not see the client's {folder}. Choose an output folder, or a --store, "
             "that every machine mounts at the same path."
         )
     try:
-        tempfile.NamedTemporaryFile(dir=folder, prefix=invitation.token.name).close()
+        tempfile.NamedTemporaryFile(dir=folder, prefix=marker.name).close()
     except OSError as error:
         raise InputError(
             f"It cannot write to {folder}: {error.strerror}. "
@@ -121,115 +134,120 @@ def _check_folder(invitation: Invitation) -> None:
         ) from error
 
 
-async def take_seats(run: str, seats: Sequence[Seat], dask_worker: "Worker") -> None:
-    """Each piece of the run needs one of the resource named `run`, so only a checked worker gets any."""
-    host = _host(dask_worker)
-    with host.changed:
-        guest = host.guests[run]
-        (checker,) = guest.free
-        checker.seats = [seats[0]]
-        guest.free[:0] = [Pool([seat], guest.environment) for seat in reversed(seats[1:])]
-    await dask_worker.set_resources(**{run: len(seats)})
+async def open_slots(run_id: str, slots: Sequence[Slot], dask_worker: "Worker") -> None:
+    """Give a checked worker one of the run's resource for each slot. Without it, a worker gets no task."""
+    state = _state_of(dask_worker)
+    with state.changed:
+        run = state.runs[run_id]
+        (checker,) = run.idle  # its process has torch loaded, so it becomes the first slot
+        checker.slots = [slots[0]]
+        run.idle[:0] = [Pool([slot], run.environment) for slot in reversed(slots[1:])]
+    await dask_worker.set_resources(**{run_id: len(slots)})
 
 
-async def leave(run: str, dask_worker: "Worker") -> None:
-    host = _host(dask_worker)
-    with host.changed:
-        if guest := host.guests.pop(run, None):
-            guest.gone = True
-            for pool in guest.free:
-                _rest(host, guest, pool, 0)
+async def end_run(run_id: str, dask_worker: "Worker") -> None:
+    """Stop the run's subprocesses on this worker."""
+    state = _state_of(dask_worker)
+    with state.changed:
+        if run := state.runs.pop(run_id, None):
+            run.ended = True
+            for pool in run.idle:
+                _stop_when_idle(state, run, pool, 0)
 
 
-def perform(run: str, name: str, action: str, errand_json: str, *waited_for: None) -> None:
-    """The task that Dask runs for each piece. All that it has to say goes out as events."""
-    from distributed import get_worker
+def run_task(run_id: str, name: str, action: str, task_json: str, *dependencies: None) -> None:
+    """The function that Dask runs for each node. Its progress and its result go out as events."""
+    from distributed import Reschedule, get_worker
 
-    worker, errand = get_worker(), Errand.model_validate_json(errand_json)
-    key, host = worker.get_current_task(), _host(worker)
-    if (guest := host.guests.get(run)) is None:
+    worker, portable = get_worker(), PortableTask.model_validate_json(task_json)
+    key, state = worker.get_current_task(), _state_of(worker)
+    if (run := state.runs.get(run_id)) is None:
         return
 
-    def tell(message: Message) -> None:
-        worker.log_event(run, message | {"piece": name, "key": key})
+    def send(message: Message) -> None:
+        worker.log_event(run_id, message | {"node": name, "key": key})
 
     def is_wanted() -> bool:
         # Dask cannot stop a thread. It only marks the task, when its client cancels it or dies.
         task = worker.state.tasks.get(key)
         closing = worker.status.name in ("closing", "closed", "failed")
-        return not guest.gone and not closing and task is not None and task.state != "cancelled"
+        return not run.ended and not closing and task is not None and task.state != "cancelled"
 
-    refresh(errand.store)
+    refresh(portable.store)
     # Dask runs a task again when the worker that held its result has died.
-    if action == "train" and (errand.store / name).exists():
-        tell({"event": "done", "answer": None})
+    if action == "train" and (portable.store / name).exists():
+        send({"event": "done", "result": None})
         return
-    assert guest.machine
-    folders = guest.machine.folders
+    assert run.machine
+    folders = run.machine.folders
     try:
-        with _seat(host, guest, _cores(worker), is_wanted) as pool:
-            (seat,) = pool.seats
-            task = errand.task(lambda images, size: folders[images][size], seat.device, seat.threads)
-            tell({"event": "started"})
-            for message in _messages(pool, action, task, is_wanted):
-                tell(message)
+        with _acquire(state, run, is_wanted) as pool:
+            (slot,) = pool.slots
+            task = portable.placed(lambda images, size: folders[images][size], slot.device, slot.threads)
+            send({"event": "started"})
+            for message in _messages(pool, action, task.model_dump(mode="json"), is_wanted):
+                send(message)
                 if message["event"] == "failed":
-                    if seat.device != "cpu":
+                    if slot.device != "cpu":
                         pool.stop()  # an error may have spoilt the process's GPU context for good
-                    raise PieceFailed(message["text"])
-    except _Unwanted:
-        from distributed import Reschedule
-
+                    raise TaskFailed(message["text"])
+    except _Cancelled:
         # Returning would pass for success, should the task be wanted after all.
         raise Reschedule from None
 
 
-def _messages(pool: Pool, action: str, content: Frozen, is_wanted: Callable[[], bool]) -> Iterator[Message]:
-    """Up to `done` or `failed`."""
+def _messages(
+    pool: Pool, action: str, content: Mapping[str, Any], is_wanted: Callable[[], bool]
+) -> Iterator[Message]:
+    """Run a task in a pool of one slot, and yield its messages up to "done" or "failed"."""
     pool.submit(0, action, content)
     while not pool.idle():
         if not is_wanted():
             pool.stop()
-            raise _Unwanted
-        if heard := pool.poll():
-            yield heard[1]
+            raise _Cancelled
+        if received := pool.poll():
+            yield received[1]
 
 
 @contextmanager
-def _seat(host: _Host, guest: _Guest, cores: int, is_wanted: Callable[[], bool]) -> Iterator[Pool]:
-    """Dask keeps one run within its seats. This keeps several runs together within the worker's cores."""
-    with host.changed:
-        while not guest.free or (needed := min(guest.free[-1].seats[0].threads, cores)) > host.idle_cores:
+def _acquire(state: _WorkerState, run: _RunState, is_wanted: Callable[[], bool]) -> Iterator[Pool]:
+    """Wait for an idle slot and the cores for it. Dask limits each run, but not several runs together."""
+    with state.changed:
+        while True:
+            if run.idle:
+                cores = min(run.idle[-1].slots[0].threads, state.cores)
+                if state.busy_cores + cores <= state.cores:
+                    break
             if not is_wanted():
-                raise _Unwanted
-            host.changed.wait(0.2)
-        host.idle_cores -= needed
-        pool = guest.free.pop()
+                raise _Cancelled
+            state.changed.wait(0.2)
+        state.busy_cores += cores
+        pool = run.idle.pop()
     try:
         yield pool
     finally:
-        with host.changed:
-            host.idle_cores += needed
-            _give_back(host, guest, pool)
+        with state.changed:
+            state.busy_cores -= cores
+            _release(state, run, pool)
 
 
-def _give_back(host: _Host, guest: _Guest, pool: Pool) -> None:
-    with host.changed:
-        guest.free.append(pool)
-        _rest(host, guest, pool, 0 if guest.gone else _IDLE_SECONDS)
-        host.changed.notify_all()
+def _release(state: _WorkerState, run: _RunState, pool: Pool) -> None:
+    with state.changed:
+        run.idle.append(pool)
+        _stop_when_idle(state, run, pool, 0 if run.ended else _IDLE_SECONDS)
+        state.changed.notify_all()
 
 
-def _rest(host: _Host, guest: _Guest, pool: Pool, seconds: float) -> None:
-    """End the seat's subprocess after so long, unless it has work by then."""
+def _stop_when_idle(state: _WorkerState, run: _RunState, pool: Pool, seconds: float) -> None:
+    """Stop the slot's subprocess after `seconds`, unless it has work by then."""
 
     def stop_if_idle() -> None:
-        with host.changed:
-            if pool in guest.free:
+        with state.changed:
+            if pool in run.idle:
                 pool.stop()
 
     with suppress(KeyError):
-        guest.timers[pool].cancel()
-    timer = guest.timers[pool] = threading.Timer(seconds, stop_if_idle)
+        run.timers[pool].cancel()
+    timer = run.timers[pool] = threading.Timer(seconds, stop_if_idle)
     timer.daemon = True
     timer.start()

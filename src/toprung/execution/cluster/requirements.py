@@ -1,0 +1,96 @@
+"""What a machine must have to run a job's stages as the client would, and the check that it does."""
+
+from pathlib import Path
+
+from toprung.datasets.cache import resized
+from toprung.datasets.imageset import ImageSet
+from toprung.errors import InputError
+from toprung.execution.cluster.remote import Machine
+from toprung.execution.job import DatasetSource, Job, ModelSource
+from toprung.models.references import model_name
+from toprung.models.survey import survey
+from toprung.store.spec import ARITHMETIC, Frozen
+from toprung.training.device import device_identity, find_devices
+
+
+class Requirements(Frozen):
+    """Sent to each worker once. It holds no image and no weight."""
+
+    arithmetic: int
+    device: str
+    data_dirs: tuple[Path, ...]
+    datasets: tuple[DatasetSource, ...]
+    fingerprints: dict[str, str]  # of the datasets and extra test sets, each with its name
+    models: tuple[ModelSource, ...]
+    classes: int  # to build the models with
+
+
+def requirements_of(job: Job) -> Requirements:
+    return Requirements(
+        arithmetic=ARITHMETIC,
+        device=job.device,
+        data_dirs=tuple(folder.absolute() for folder in job.data_dirs),
+        datasets=tuple(job.datasets),
+        fingerprints={info.fingerprint: info.name for info in job.plan.datasets}
+        | {extra.fingerprint: extra.name for info in job.plan.datasets for extra in info.test_sets},
+        models=tuple(job.models.values()),
+        classes=len(job.plan.datasets[-1].classes),
+    )
+
+
+def check_machine(required: Requirements) -> Machine:
+    """Runs in a subprocess of a Dask worker. Raises InputError with what the machine lacks.
+
+    It also fills the machine's cache, so that no stage waits for a dataset to be decoded.
+    """
+    if required.arithmetic != ARITHMETIC:
+        raise InputError(
+            "Its toprung has the client's version number, but would train to different results. "
+            "Install the client's copy there, and start the worker again."
+        )
+    devices = find_devices(required.device)
+    images = _checked_datasets(required)
+    for model in required.models:
+        if model.fingerprint:
+            _check_model(model, required.classes)
+    sizes = sorted({model.image_size for model in required.models})
+    return Machine(
+        devices={device: device_identity(device) for device in devices},
+        folders={key: {size: resized(data, size).folder for size in sizes} for key, data in images.items()},
+    )
+
+
+def _checked_datasets(required: Requirements) -> dict[str, ImageSet]:
+    """This machine's copies of the datasets and test sets, by fingerprint."""
+    data_dirs = [folder for folder in required.data_dirs if folder.is_dir()]
+    images: dict[str, ImageSet] = {}
+    for source in required.datasets:
+        try:
+            dataset, test_sets = source.open(data_dirs)
+        except InputError as error:
+            cause = str(error).replace("TOPRUNG_OFFLINE forbids a download.", "Workers download nothing.")
+            raise InputError(
+                f"It lacks a dataset. {cause}\n"
+                "A dataset given by path must be at that path on every machine. "
+                "One from the catalogue may be in a --data-dir that the worker sees, or in its TOPRUNG_DATA."
+            ) from error
+        images |= {data.fingerprint: data for data in (*test_sets.values(), dataset.data)}
+    for fingerprint, name in required.fingerprints.items():
+        if fingerprint not in images:
+            raise InputError(
+                f"Its copy of the dataset {name} differs from the client's in images, labels or order. "
+                "Give both the same copy."
+            )
+    return images
+
+
+def _check_model(model: ModelSource, classes: int) -> None:
+    try:
+        found = survey(model.reference, {classes}, model.image_size, pretrained=model.pretrained)
+    except InputError as error:
+        raise InputError(
+            f"It cannot build {model_name(model.reference)}. {error}\n"
+            "Put the model's files at the same path on every machine, and install what they import."
+        ) from error
+    if found.fingerprint != model.fingerprint:
+        raise InputError(f"Its copy of {model.reference} differs from the client's. Give both the same copy.")

@@ -1,0 +1,123 @@
+"""A job: the stages to train, where their data and models come from, and what each stage costs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from toprung.datasets.cache import resized
+from toprung.datasets.imageset import ImageSet
+from toprung.datasets.locate import Dataset, dataset_name, open_dataset, open_test_set
+from toprung.execution.resources import Slot
+from toprung.store.plan import Plan
+from toprung.store.spec import Frozen
+from toprung.store.task import PortableTask, Scoring, Task
+from toprung.training.rows import batch_edges
+
+# A step's fixed costs, in multiplications per image. It only ranks stages and scales the time left.
+_OVERHEAD = 700_000
+
+
+class DatasetSource(Frozen):
+    """How to open a dataset and its extra test sets, on any machine."""
+
+    reference: str  # a catalogue name or an absolute path, as are the test sets
+    test_sets: tuple[str, ...]
+    split_seed: int
+    skip_bad: bool
+    image_size: int  # the largest that any model takes
+
+    def open(self, data_dirs: Sequence[Path]) -> tuple[Dataset, dict[str, ImageSet]]:
+        """The dataset, and its extra test sets by name."""
+        skip_bad, size = self.skip_bad, self.image_size
+        dataset = open_dataset(
+            self.reference, data_dirs, split_seed=self.split_seed, skip_bad=skip_bad, image_size=size
+        )
+        return dataset, {
+            dataset_name(extra): open_test_set(extra, dataset, data_dirs, skip_bad=skip_bad, image_size=size)
+            for extra in self.test_sets
+        }
+
+
+class ModelSource(Frozen):
+    """How to build a model on any machine, and what building it here showed."""
+
+    reference: str
+    image_size: int
+    pretrained: bool
+    fingerprint: str | None  # None for a built-in model
+    multiplications: int  # per image
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that an executor needs to train the stages of `plan` into `store`."""
+
+    plan: Plan
+    store: Path
+    models: Mapping[str, ModelSource]  # by name
+    datasets: Sequence[DatasetSource]
+    data_dirs: Sequence[Path]
+    images: Mapping[str, ImageSet]  # the datasets and test sets as opened here, by fingerprint
+    device: str  # as the user asked for it, such as "auto"
+    threads: int | None  # likewise
+    stage_bytes: int  # the memory that the largest stage needs
+    slots: list[Slot]  # a cluster's executor keeps this up to date as workers come and go
+
+    @property
+    def seats(self) -> list[Slot]:
+        """The name that tests/training still uses."""
+        return self.slots
+
+    def portable_task(self, stage: str, scoring: Scoring | None = None) -> PortableTask:
+        """The task of training the stage, or with `scoring` of scoring it."""
+        spec = self.plan.stages[stage].spec
+        model = self.models[spec.model].reference
+        return PortableTask(spec=spec, model=model, store=self.store, scoring=scoring)
+
+    def task(self, stage: str, slot: Slot, scoring: Scoring | None = None) -> Task:
+        """The same, for a slot of this machine."""
+        return self.portable_task(stage, scoring).placed(
+            lambda fingerprint, size: resized(self.images[fingerprint], size).folder,
+            slot.device,
+            slot.threads,
+        )
+
+    def epochs(self, stage: str) -> int:
+        """The most epochs that the stage can take."""
+        budget = self.plan.stages[stage].spec.budget
+        steps = sum(self.epochs(other) * self._epoch_steps(other) for other in budget.steps_of)
+        return budget.epochs or math.ceil(steps / self._epoch_steps(stage))
+
+    def epoch_images(self, stage: str) -> float:
+        """The images in one epoch. A validation image counts as a third, which is about its cost."""
+        validated = self.plan.dataset(self.plan.stages[stage].datasets[-1])
+        return self._train_items(stage) + validated.val_items / 3
+
+    def epoch_cost(self, stage: str) -> float:
+        """The cost of one epoch, in multiplications."""
+        model = self.models[self.plan.stages[stage].spec.model]
+        return self.epoch_images(stage) * (model.multiplications + _OVERHEAD)
+
+    def critical_paths(self, costs: Mapping[str, float]) -> dict[str, float]:
+        """For each stage in `costs`, its own cost plus that of the costliest chain that depends on it."""
+        totals: dict[str, float] = {}
+        after: dict[str, float] = defaultdict(float)
+        for stage in reversed(self.plan.stages):
+            if stage in costs:
+                totals[stage] = costs[stage] + after[stage]
+                for parent in self.plan.stages[stage].spec.waits_for:
+                    after[parent] = max(after[parent], totals[stage])
+        return totals
+
+    def wall_seconds(self, seconds: Mapping[str, float]) -> float:
+        """How long stages of these `seconds` take when shared among the slots, or their longest chain."""
+        return max([sum(seconds.values()) / max(1, len(self.slots)), *self.critical_paths(seconds).values()])
+
+    def _train_items(self, stage: str) -> int:
+        return sum(self.plan.dataset(name).train_items for name in self.plan.stages[stage].datasets)
+
+    def _epoch_steps(self, stage: str) -> int:
+        batch_size = self.plan.stages[stage].spec.settings.batch_size
+        return len(batch_edges(self._train_items(stage), batch_size)) - 1
