@@ -95,7 +95,7 @@ def main():
     parser.add_argument("--compile", action="store_true")
     args = parser.parse_args()
     datasets = [loaders(path) for path in args.datasets]
-    chains = [[data] for data in datasets] + [datasets] * (len(datasets) > 1)
+    chains = [[data] for data in datasets] + ([datasets] if len(datasets) > 1 else [])
     results = []
     for name in args.models:
         for chain in chains:

@@ -1,4 +1,4 @@
-"""toprung against plain PyTorch, in turn in one run. Needs the paper's three datasets and a quiet machine.
+"""toprung against plain PyTorch, side by side. Needs the paper's three datasets and a quiet machine.
 
 python benchmarks/training.py epoch      one training epoch on CIFAR-10, for each model
 python benchmarks/training.py study      the paper's study on a sample, wall clock to the report
@@ -24,7 +24,7 @@ import torch
 
 from toprung.datasets.locate import open_dataset
 from toprung.execution.resources import usable_cores
-from toprung.models.survey import survey
+from toprung.models.summary import summarise_model
 from toprung.stats.seeds import over_seeds
 from toprung.training.device import has_native_bf16, processor_name
 
@@ -89,7 +89,8 @@ def sample(folder, name, images):
 
 
 def spread(ratios):
-    return f"{median(ratios):.2f}" + f" ({min(ratios):.2f} to {max(ratios):.2f})" * (len(ratios) > 1)
+    middle = f"{median(ratios):.2f}"
+    return f"{middle} ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else middle
 
 
 def matmul_peak(precision):
@@ -106,14 +107,14 @@ def epoch(folder, args):
     peaks = {precision: matmul_peak(precision) for precision in PRECISIONS}
     print("Matmul peak:", ", ".join(f"{peak / 1e9:.0f} GFLOP/s in {name}" for name, peak in peaks.items()))
     print(
-        "| Model | Precision | ms a step: plain, compiled, toprung | Times plain | Times compiled "
-        "| Share of peak | Peak GB: plain, toprung |"
+        "| Model | Precision | ms a step: plain, compiled, toprung | Speed-up over plain "
+        "| Speed-up over compiled | Share of peak | Peak GB: plain, toprung |"
     )
     print("|---" * 7 + "|")
     for model in args.models:
         steps = TIMED_STEPS[model]
         data = [sample(folder, "cifar10", 64 * steps)]
-        turns = []
+        repeats = []
         for _ in range(args.repeats):
             runs = {"plain": plain(data, [model], 1, 3), "compiled": plain(data, [model], 1, 3, "--compile")}
             # The first epoch warms up, and compiles.
@@ -123,15 +124,21 @@ def epoch(folder, args):
                 seconds[precision] = fmean(
                     e["train_seconds"] for e in runs[precision].output["runs"][0]["epochs"][1:]
                 )
-            turns.append(seconds)
-        operations = 6 * 64 * survey(model, [10], 32, pretrained=False).multiplications
+            repeats.append(seconds)
+        operations = 6 * 64 * summarise_model(model, [10], 32, pretrained=False).multiplications
         for precision in PRECISIONS:
-            step = [median(turn[name] for turn in turns) / steps for name in ("plain", "compiled", precision)]
+            step = [
+                median(repeat[name] for repeat in repeats) / steps
+                for name in ("plain", "compiled", precision)
+            ]
             cells = [
                 model,
                 precision,
                 ", ".join(f"{1000 * each:.1f}" for each in step),
-                *(spread([turn[name] / turn[precision] for turn in turns]) for name in ("plain", "compiled")),
+                *(
+                    spread([repeat[name] / repeat[precision] for repeat in repeats])
+                    for name in ("plain", "compiled")
+                ),
                 f"{operations / step[2] / peaks[precision]:.0%}",
                 f"{runs['plain'].peak_gb:.2f}, {runs[precision].peak_gb:.2f}",
             ]
@@ -179,13 +186,13 @@ def scale(folder, args):
 
 def precision(folder, args):
     if "bf16" not in PRECISIONS:
-        sys.exit("This processor only emulates bf16, which would take days.")
+        sys.exit("This CPU only emulates bf16, which would take days.")
     scores, flags = {}, ["--threads", 1, "--store", args.store or folder / "stages"]
     # "auto" is bf16 here, and shares its stages with the paper's study.
     for name, asked in (("bf16", "auto"), ("fp32", "fp32")):
         runs = ours(["cifar10"], ["simplecnn"], 3, *flags, precision=asked, patience=5).output["runs"]
         scores[name] = [run["test_accuracy"] for run in runs if run["regime"] == "direct"]
-    print(scores, "bf16 less fp32:", over_seeds(np.subtract(scores["bf16"], scores["fp32"])))
+    print(scores, "bf16 minus fp32:", over_seeds(np.subtract(scores["bf16"], scores["fp32"])))
 
 
 def main():

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from study_kit import plan_job, small_study, write_bars
 
-from toprung.training.batches import plain_batches, training_batches
-from toprung.training.rows import batch_edges
+from toprung.training.batches import evaluation_batches, training_batches
+from toprung.training.sampling import batch_edges
 from toprung.training.stage import stage_data
 
 
@@ -37,7 +37,7 @@ def test_normalisation_comes_from_the_trained_images_alone(tmp_path, channels):
     assert len(images) == 96
     np.testing.assert_allclose(data.normalisation.mean, images.mean(axis=(0, 1, 2)) / 255)
     np.testing.assert_allclose(data.normalisation.std, images.std(axis=(0, 1, 2)) / 255)
-    assert np.array_equal(as_bytes(data, plain_batches(data.train, 16)), images)
+    assert np.array_equal(as_bytes(data, evaluation_batches(data.train, 16)), images)
 
 
 @pytest.mark.parametrize("channels", [1, 3])

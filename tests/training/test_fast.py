@@ -12,12 +12,21 @@ from torch.nn import functional as F
 
 from toprung.models.build import build_model
 from toprung.training import fast
+from toprung.training.batches import Batch
 from toprung.training.fast.factoring import Axis
-from toprung.training.fast.flattening import PixelLinear
-from toprung.training.fast.layers import BlockConv, DenseConv, GreyConv, MatrixConv, PatchConv, TrimmedConv
-from toprung.training.fast.pooling import TilePool
-from toprung.training.learner import Learner
-from toprung.training.objective import Objective
+from toprung.training.fast.layers import (
+    BlockConv,
+    DenseConv,
+    GreyConv,
+    MatrixConv,
+    PatchConv,
+    PixelLinear,
+    TilePool,
+    TrimmedConv,
+)
+from toprung.training.loop import Trainer
+from toprung.training.objectives import Classification
+from toprung.training.optimisers import FusedAdam
 
 
 def kinds(model):
@@ -33,7 +42,7 @@ def batch(size, grey, seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "grey", "processor"),
+    ("name", "size", "grey", "cpu_precision"),
     [
         ("resnet18", 32, False, "fp32"),
         ("resnet18", 32, False, "bf16"),
@@ -53,29 +62,29 @@ def batch(size, grey, seed):
         ("vit-tiny", 16, True, "fp32"),
     ],
 )
-def test_outputs_gradients_and_adam_steps_match_the_stock_model(name, size, grey, processor):
+def test_outputs_gradients_and_adam_steps_match_the_stock_model(name, size, grey, cpu_precision):
     torch.manual_seed(0)
     stock = build_model(name, 3, size).double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, size, grey=grey, processor=processor)
+    fast.rewrite(ours, size, grey=grey, cpu_precision=cpu_precision)
 
     images, labels = batch(size, grey, 0)
     outputs = [model(images) for model in (stock, ours)]
     torch.testing.assert_close(*outputs, rtol=1e-9, atol=1e-10)
     for output in outputs:
         F.cross_entropy(output, labels).backward()
-    # Start less gradient, so that a tap which was set aside must have a gradient of zero.
+    # Start minus gradient, so that a tap which was set aside must have a gradient of zero.
     stepped = fast.standard_weights(ours, {key: value - value.grad for key, value in ours.named_parameters()})
     for key, value in stock.named_parameters():
         torch.testing.assert_close(stepped[key], value - value.grad, rtol=1e-7, atol=1e-8)
 
-    batches = [batch(size, grey, seed) for seed in (1, 2, 3)]
+    batches = [Batch(*batch(size, grey, seed)) for seed in (1, 2, 3)]
     optimiser = torch.optim.Adam(stock.parameters(), lr=1e-3)
     for images, labels in batches:
         optimiser.zero_grad()
         F.cross_entropy(stock(images), labels).backward()
         optimiser.step()
-    Learner(ours, "cpu", "fp32").train(batches, Objective(), 1e-3)
+    Trainer(ours, FusedAdam(ours, 1e-3), Classification()).train(batches, lambda step: 1.0)
     weights = fast.standard_weights(ours, ours.state_dict())
     assert weights.keys() == stock.state_dict().keys()
     for key, value in stock.state_dict().items():
@@ -92,8 +101,8 @@ thirds = st.builds(Axis, st.integers(1, 13), st.just(3), st.just(1), st.integers
 
 @pytest.mark.parametrize("layer", [MatrixConv, PatchConv, TrimmedConv])
 @given(rows=axes | thirds, columns=axes | thirds)
-def test_a_stand_in_equals_any_convolution(layer, rows, columns):
-    assume(rows.outputs > 0 and columns.outputs > 0 and rows.meetings() and columns.meetings())
+def test_a_packed_convolution_equals_any_convolution(layer, rows, columns):
+    assume(rows.outputs > 0 and columns.outputs > 0 and rows.products() and columns.products())
     pairs = {key: (getattr(rows, key), getattr(columns, key)) for key in ("stride", "padding", "dilation")}
     torch.manual_seed(0)
     conv = nn.Conv2d(2, 3, (rows.kernel, columns.kernel), **pairs).double()
@@ -105,7 +114,7 @@ def test_a_stand_in_equals_any_convolution(layer, rows, columns):
 
 def test_resnet18_at_32_pixels_sets_aside_the_taps_that_meet_only_padding():
     model = build_model("resnet18", 10, 32)
-    fast.rewrite(model, 32, grey=True, processor="fp32")
+    fast.rewrite(model, 32, grey=True, cpu_precision="fp32")
     # On 1 x 1 maps three layers lose 8 of 9 taps, and the one that leads there from 2 x 2 loses 5.
     unused = 3 * 512 * 512 * 8 + 256 * 512 * 5
     assert sum(weight.numel() for weight in model.parameters()) == 11_181_642 - unused
@@ -115,7 +124,7 @@ def test_resnet18_at_32_pixels_sets_aside_the_taps_that_meet_only_padding():
 
 def test_bf16_on_a_processor_gets_patches_and_never_winograd():
     model = build_model("resnet18", 10, 32)
-    fast.rewrite(model, 32, grey=False, processor="bf16")
+    fast.rewrite(model, 32, grey=False, cpu_precision="bf16")
     assert {PatchConv, DenseConv} <= kinds(model) and MatrixConv not in kinds(model)
 
 
@@ -131,7 +140,7 @@ def test_a_narrow_convolution_runs_in_blocks_only_before_plain_pooling(size, ker
     conv = nn.Conv2d(3, 5, kernel, padding=padding, bias=bias)
     stock = nn.Sequential(conv, nn.ReLU(), nn.AvgPool2d(2, **pool)).double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, size, grey=False, processor="fp32")
+    fast.rewrite(ours, size, grey=False, cpu_precision="fp32")
     assert (BlockConv in kinds(ours)) == (not pool)
     images, _ = batch(size, False, 0)
     torch.testing.assert_close(ours(images), stock(images))
@@ -164,7 +173,7 @@ def test_any_convolution_of_a_two_by_two_map_keeps_its_gradients(kernel, stride,
     conv = nn.Conv2d(32, 3, kernel, stride, padding, dilation, bias=bias)
     stock = nn.Sequential(nn.Conv2d(3, 32, 1), conv).double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, 2, grey=False, processor="bf16")
+    fast.rewrite(ours, 2, grey=False, cpu_precision="bf16")
     if (stride, dilation) == (1, 1) and kernel == 2 * padding + 1 > 1:
         assert DenseConv in kinds(ours)
     assert_same_outputs_and_gradients(stock, ours, batch(2, False, 0)[0])
@@ -197,7 +206,7 @@ def test_pooling_in_tiles_is_the_same_to_the_bit_and_breaks_ties_alike(pool, lay
 def test_only_pooling_that_tiles_its_map_is_swapped(activation, pool, size, is_tiled):
     stock = nn.Sequential(nn.Conv2d(3, 9, 1), activation, pool).double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, size, grey=False, processor="fp32")
+    fast.rewrite(ours, size, grey=False, cpu_precision="fp32")
     assert (TilePool in kinds(ours)) == is_tiled
     assert_same_outputs_and_gradients(stock, ours, batch(size, False, 0)[0])
 
@@ -214,7 +223,7 @@ def test_only_pooling_that_tiles_its_map_is_swapped(activation, pool, size, is_t
 def test_a_map_is_flattened_by_pixel_only_straight_into_a_linear_layer(tail, is_reordered):
     stock = nn.Sequential(nn.Conv2d(3, 30, 1), *tail).double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, 6, grey=False, processor="fp32")
+    fast.rewrite(ours, 6, grey=False, cpu_precision="fp32")
     assert (PixelLinear in kinds(ours)) == is_reordered
     assert_same_outputs_and_gradients(stock, ours, batch(6, False, 0)[0])
 
@@ -251,7 +260,7 @@ class Plain(Branching):
 @pytest.mark.parametrize("kind", [Branching, Twice, ReadsItsWeight, OtherwiseInEvaluation, Plain])
 def test_a_layer_is_left_alone_unless_the_trace_shows_all_that_it_does(kind):
     model = kind()
-    fast.rewrite(model, 2, grey=False, processor="fp32")
+    fast.rewrite(model, 2, grey=False, cpu_precision="fp32")
     assert (type(model.conv) is nn.Conv2d) == (kind is not Plain)
 
 
@@ -301,7 +310,7 @@ class KeepsAList(InTurn):
 def test_swaps_are_taken_back_when_the_model_can_tell(kind):
     stock = kind().double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, 8, grey=False, processor="fp32")
+    fast.rewrite(ours, 8, grey=False, cpu_precision="fp32")
     assert (kinds(ours) == kinds(stock)) == (kind is not InTurn)
     assert_same_outputs_and_gradients(stock, ours, batch(8, False, 0)[0])
 
@@ -318,14 +327,14 @@ def test_a_layer_with_a_hook_is_left_alone(watch, monkeypatch):
     monkeypatch.setattr(torch.utils.hooks.RemovableHandle, "next_id", 0)  # a program's first hook
     model = InTurn()
     watch(model.fc)
-    fast.rewrite(model, 8, grey=False, processor="fp32")
+    fast.rewrite(model, 8, grey=False, cpu_precision="fp32")
     assert (type(model.fc), type(model.pool)) == (nn.Linear, TilePool)
 
 
 def test_pooling_trains_where_only_deterministic_algorithms_are_allowed():
     stock = InTurn().double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, 8, grey=False, processor="fp32")
+    fast.rewrite(ours, 8, grey=False, cpu_precision="fp32")
     torch.use_deterministic_algorithms(True)
     try:
         assert_same_outputs_and_gradients(stock, ours, batch(8, False, 0)[0])
@@ -342,13 +351,13 @@ class NormalisesByFunction(nn.Module):
 def test_gradients_pass_back_through_a_normalisation(norm):
     stock = nn.Sequential(nn.Conv2d(3, 32, 3), norm, nn.Conv2d(32, 8, 3, padding=1)).double()
     ours = copy.deepcopy(stock)
-    fast.rewrite(ours, 8, grey=False, processor="fp32")
+    fast.rewrite(ours, 8, grey=False, cpu_precision="fp32")
     assert_same_outputs_and_gradients(stock, ours, batch(8, False, 0)[0])
 
 
 def test_rewriting_draws_no_random_numbers_and_moves_no_statistics():
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Dropout())
     before = torch.get_rng_state()
-    fast.rewrite(model, 8, grey=False, processor="fp32")
+    fast.rewrite(model, 8, grey=False, cpu_precision="fp32")
     assert torch.equal(before, torch.get_rng_state())
     assert np.array_equal(model[1].running_mean, np.zeros(4))

@@ -6,10 +6,11 @@ import torch
 from study_kit import plan_job, small_study, train_here, write_bars, write_study
 
 from toprung.errors import InputError
-from toprung.models.build import BUILT_IN, build_model
-from toprung.models.randomness import own_randomness
-from toprung.models.references import model_name, split_factory
-from toprung.models.survey import survey
+from toprung.models import model_name, split_factory
+from toprung.models.architectures import BUILT_IN
+from toprung.models.build import build_model
+from toprung.models.isolation import forked_rng
+from toprung.models.summary import summarise_model
 
 NET = """
 from torch import nn
@@ -52,7 +53,7 @@ def net(tmp_path, monkeypatch):
     [("lenet5", 62_006), ("lenet5-tanh", 62_006), ("simplecnn", 545_098), ("resnet18", 11_181_642)],
 )
 def test_the_papers_models_have_their_known_sizes(name, parameters):
-    assert survey(name, [10], 32, pretrained=False).parameters == parameters
+    assert summarise_model(name, [10], 32, pretrained=False).parameters == parameters
 
 
 def test_resnet18_has_torchvisions_key_names():
@@ -107,8 +108,8 @@ def test_a_factory_in_a_module_is_found_from_the_current_folder(net, monkeypatch
     monkeypatch.chdir(net.parent)
     monkeypatch.delitem(sys.modules, "net", raising=False)
     assert (
-        survey("net:Net", [3], 16, pretrained=False).fingerprint
-        == survey(f"{net}:Net", [3], 16, pretrained=False).fingerprint
+        summarise_model("net:Net", [3], 16, pretrained=False).fingerprint
+        == summarise_model(f"{net}:Net", [3], 16, pretrained=False).fingerprint
     )
 
 
@@ -123,13 +124,13 @@ def test_a_factory_in_a_module_is_found_from_the_current_folder(net, monkeypatch
 )
 def test_a_faulty_factory_is_refused_before_training(net, factory, message):
     with pytest.raises(InputError, match=message):
-        survey(f"{net}:{factory}", [5], 16, pretrained=False)
+        summarise_model(f"{net}:{factory}", [5], 16, pretrained=False)
 
 
 def test_an_error_in_a_model_file_names_its_line(net):
     net.write_text("\n\nraise KeyError('oops')\n", encoding="utf-8")
     with pytest.raises(InputError, match=r"line 3 of .*net\.py\): KeyError"):
-        survey(f"{net}:Net", [3], 16, pretrained=False)
+        summarise_model(f"{net}:Net", [3], 16, pretrained=False)
 
 
 def test_without_timm_the_remedy_is_named(monkeypatch):
@@ -157,13 +158,13 @@ def test_our_seed_decides_a_users_first_weights_or_the_user_is_told(net):
     net.write_text(HABITS, encoding="utf-8")
 
     def layer(seed):
-        with own_randomness(seed):
+        with forked_rng(seed):
             return build_model(f"{net}:plain", 3, 16)[1]
 
     assert not torch.equal(layer(0).weight, layer(1).weight)
     assert torch.equal(layer(0).bias, layer(0).bias)
-    assert survey(f"{net}:plain", [3], 16, pretrained=False).warnings == ()
-    same, softmax = survey(f"{net}:spoilt", [3], 16, pretrained=False).warnings
+    assert summarise_model(f"{net}:plain", [3], 16, pretrained=False).warnings == ()
+    same, softmax = summarise_model(f"{net}:spoilt", [3], 16, pretrained=False).warnings
     assert ("same weights for every seed" in same, "softmax" in softmax) == (True, True)
 
 

@@ -1,3 +1,4 @@
+import hashlib
 import logging
 
 import numpy as np
@@ -67,6 +68,24 @@ def test_stopped_after_every_epoch_a_stage_ends_as_an_unbroken_one(tmp_path, noi
     assert not attempt_files(job.store, stage, CHECKPOINT)
 
 
+def test_an_older_checkpoint_without_the_optimisers_structure_resumes(tmp_path, noisy):
+    job = plan_job(noisy, tmp_path / "broken", epochs=3)
+    (stage,) = job.plan.stages
+    task, trained = job.task(stage, job.seats[0]), []
+    with pytest.raises(Stop):
+        train_stage(task, stop)
+    (checkpoint,) = attempt_files(job.store, stage, CHECKPOINT)
+    tensors = safetensors.torch.load(checkpoint.read_bytes()[:-32])
+    del tensors["optimiser"]
+    assert {f"state/adam.6.bias.{key}" for key in ("mean", "square", "step")} < tensors.keys()
+    content = safetensors.torch.save(tensors)
+    checkpoint.write_bytes(content + hashlib.sha256(content).digest())
+    train_stage(task, lambda epochs: trained.append(len(epochs)))
+    assert trained == [2, 3]
+    resumed, unbroken = (train_here(noisy, tmp_path / out, epochs=3) for out in ("broken", "unbroken"))
+    assert outcome(resumed) == outcome(unbroken)
+
+
 def test_a_damaged_checkpoint_is_named_and_its_epochs_are_trained_again(tmp_path, noisy, caplog):
     job = plan_job(noisy, tmp_path / "broken")
     (stage,) = job.plan.stages
@@ -93,7 +112,7 @@ def test_a_checkpoint_whose_weights_lie_in_another_order_is_not_resumed(tmp_path
     (stage,) = job.plan.stages
     task, rewrite, trained = job.task(stage, job.seats[0]), fast.rewrite, []
     with monkeypatch.context() as patch, pytest.raises(Stop):
-        patch.setattr(fast, "rewrite", lambda *args, **how: rewrite(*args, **how | {"processor": None}))
+        patch.setattr(fast, "rewrite", lambda *args, **how: rewrite(*args, **how | {"cpu_precision": None}))
         train_stage(task, stop)
     train_stage(task, lambda epochs: trained.append(len(epochs)))
     assert trained == [1, 2]

@@ -6,11 +6,10 @@ import threading
 
 import pytest
 
-from toprung.models.randomness import own_randomness
-from toprung.models.users import users_code
+from toprung.models.isolation import forked_rng, user_code
 
 
-@pytest.mark.parametrize("scope", [lambda: users_code("net.py:Net", "to load"), lambda: own_randomness(1)])
+@pytest.mark.parametrize("scope", [lambda: user_code("net.py:Net", "to load"), lambda: forked_rng(1)])
 def test_scopes_that_would_cross_restore_the_programs_state(scope, monkeypatch):
     monkeypatch.setattr(sys, "stdout", sys.stdout)
     before = sys.stdout, random.getstate()

@@ -1,30 +1,5 @@
-"""The ways to name a model: built in, `timm:NAME`, `file.py:factory` or `package.module:factory`."""
+"""Old import path."""
 
-from collections.abc import Callable
-from pathlib import PureWindowsPath
+from toprung.models import TIMM, model_name, with_file
 
-TIMM = "timm:"
-
-
-def split_factory(reference: str) -> tuple[str, str]:
-    """The file or module, and the factory. The last colon divides them, as a drive letter has one too."""
-    place, _, factory = reference.rpartition(":")
-    return place, factory
-
-
-def is_file(reference: str) -> bool:
-    return not reference.startswith(TIMM) and split_factory(reference)[0].lower().endswith(".py")
-
-
-def is_users(reference: str) -> bool:
-    return ":" in reference and not reference.startswith(TIMM)
-
-
-def model_name(reference: str) -> str:
-    """What results call the model. A file's folder is no part of it, so that the file can move."""
-    return with_file(reference, lambda path: PureWindowsPath(path).name)
-
-
-def with_file(reference: str, change: Callable[[str], str]) -> str:
-    place, factory = split_factory(reference)
-    return f"{change(place)}:{factory}" if is_file(reference) else reference
+__all__ = ["TIMM", "model_name", "with_file"]

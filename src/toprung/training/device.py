@@ -1,6 +1,8 @@
-"""Finding the device, and the precision that suits it."""
+"""Choosing the device and the precision, and putting a model on the device in its fastest form."""
 
+import copy
 import logging
+import os
 import platform
 import re
 import shutil
@@ -8,10 +10,15 @@ import subprocess
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
 from toprung import __version__
 from toprung.errors import InputError
+from toprung.models.architectures import BUILT_IN
+from toprung.models.isolation import forked_rng
 from toprung.store.record import Environment
+from toprung.store.spec import StageSpec
+from toprung.training import fast
 
 log = logging.getLogger("toprung")
 
@@ -22,7 +29,7 @@ def check_device_name(asked: str) -> None:
 
 
 def find_devices(asked: str = "auto") -> list[str]:
-    """The devices to train on: every CUDA card, else Apple's GPU, else the processor."""
+    """The devices to train on: every CUDA card, else Apple's GPU, else the CPU."""
     check_device_name(asked)
     if asked == "cpu":
         return ["cpu"]
@@ -35,22 +42,22 @@ def find_devices(asked: str = "auto") -> list[str]:
         return found
     advice = "" if cards else _unusable_gpu()
     if asked != "auto":
-        raise InputError(
-            f"The device {asked} is not available; there is {', '.join([*present, 'cpu'])}. {advice}"
-        )
+        choices = ", ".join([*present, "cpu"])
+        raise InputError(f"The device {asked} is not available. Choose from: {choices}. {advice}".strip())
     if advice:
-        log.warning("%s Training on the processor.", advice)
+        log.warning("%s Training on the CPU.", advice)
     return ["cpu"]
 
 
 def device_identity(device: str) -> str:
-    """The same for one card in every process, whereas "cuda:0" depends on CUDA_VISIBLE_DEVICES."""
+    """A name for the device that all processes agree on. "cuda:0" depends on CUDA_VISIBLE_DEVICES."""
     if device.startswith("cuda"):
         return str(torch.cuda.get_device_properties(device).uuid)
     return f"{platform.node()} {device}"
 
 
 def _unusable_gpu() -> str:
+    """Advice for a machine whose NVIDIA card torch cannot use. Empty if there is no card."""
     program = shutil.which("nvidia-smi")
     if program is None:
         return ""
@@ -81,6 +88,7 @@ def has_native_bf16(device: str) -> bool:
 
 
 def environment(device: str, threads: int, precision: str) -> Environment:
+    """What a stage will run with, for its record. The precision "auto" becomes bf16 or fp32."""
     if precision == "auto":
         precision = "bf16" if has_native_bf16(device) else "fp32"
     return Environment(
@@ -98,3 +106,46 @@ def processor_name() -> str:
     text = listing.read_text(encoding="utf-8", errors="replace") if listing.exists() else ""
     found = re.search(r"model name\s*: (.+)", text)
     return found[1] if found else platform.processor() or platform.machine()
+
+
+def move_to_device(model: nn.Module, spec: StageSpec, used: Environment, *, grey: bool) -> None:
+    """Set torch up for `used`, and move the model there, with channels-last memory and the fast layers.
+
+    `grey` promises that the three channels of every input are equal.
+    """
+    torch.set_num_threads(used.threads)
+    if used.device.startswith("cuda"):
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.cuda.set_device(used.device)
+        torch.backends.cudnn.deterministic = True
+    size = spec.datasets[-1].image_size
+    if used.device != "mps" and (spec.model in BUILT_IN or _takes_channels_last(model, size)):
+        for weight in model.parameters():
+            if weight.ndim == 4:
+                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        fast.rewrite(model, size, grey=grey, cpu_precision=used.precision if used.device == "cpu" else None)
+    else:
+        model.register_forward_pre_hook(_contiguous_input)
+    model.to(used.device)
+
+
+def uses_cuda_graphs(spec: StageSpec, device: str) -> bool:
+    """A graph replays one path through the code, which only the built-in models are known to have."""
+    is_allowed = os.environ.get("TOPRUNG_CUDA_GRAPHS") != "0"
+    return is_allowed and device.startswith("cuda") and spec.model in BUILT_IN
+
+
+def _contiguous_input(model: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].contiguous()
+
+
+def _takes_channels_last(model: nn.Module, image_size: int) -> bool:
+    """Try it, since the common x.view(len(x), -1) fails on channels-last memory."""
+    images = torch.zeros(2, 3, image_size, image_size).to(memory_format=torch.channels_last)
+    try:
+        with forked_rng():
+            trial = copy.deepcopy(model).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            trial(images).sum().backward()
+    except Exception:
+        return False
+    return True

@@ -1,14 +1,21 @@
-"""The one training loop. It knows a stage's spec, and nothing of regimes."""
+"""What a worker does with a stage: train it, score it on another test set, or time it.
+
+All of this follows from the stage's spec. Nothing here knows of regimes.
+"""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, pairwise
 
 import numpy as np
+from torch import Tensor, nn
 
+from toprung.datasets.cache import open_cached
 from toprung.errors import WorkError
-from toprung.models.randomness import seed_all
+from toprung.files.write import write_bytes
+from toprung.models.build import build_materialised
+from toprung.models.isolation import seed_all
 from toprung.store.record import Environment, Epoch, Outcome, Record
 from toprung.store.stages import (
     CHECKPOINT,
@@ -21,17 +28,28 @@ from toprung.store.stages import (
     whole_record,
 )
 from toprung.store.task import Task
-from toprung.training import fast, schedule
-from toprung.training.batches import StageData, class_offsets, load_data, plain_batches, training_batches
-from toprung.training.checkpoint import Checkpoint, Progress, latest_checkpoint, save_checkpoint
-from toprung.training.device import environment
-from toprung.training.learner import Learner
-from toprung.training.objective import objective_for
-from toprung.training.pacing import Pacer, pacer_for
-from toprung.training.prepare import prepare
-from toprung.training.weights import head_of, seed_for, starting_model, weight_files
+from toprung.training import fast
+from toprung.training.batches import (
+    Batch,
+    StageData,
+    class_offsets,
+    evaluation_batches,
+    load_data,
+    load_split,
+    training_batches,
+)
+from toprung.training.checkpoint import Checkpoint, StageProgress, latest_checkpoint, save_checkpoint
+from toprung.training.device import environment, move_to_device, uses_cuda_graphs
+from toprung.training.loop import Trainer, predict
+from toprung.training.objectives import build_objective
+from toprung.training.optimisers import build_optimiser, restore_optimiser
+from toprung.training.sampling import PacedSampler, batch_edges, build_paced_sampler, seed_for
+from toprung.training.schedules import Timeline, best_epoch, build_schedule, is_finished
+from toprung.training.weights import head_of, starting_model, trained_model, weight_files
 
 Epochs = tuple[Epoch, ...]
+
+_TIMING_SECONDS = 0.75
 
 
 def stage_data(task: Task) -> list[StageData]:
@@ -41,33 +59,52 @@ def stage_data(task: Task) -> list[StageData]:
     ]
 
 
+def build_trainer(task: Task, model: nn.Module, datasets: Sequence[StageData], used: Environment) -> Trainer:
+    """Move the model to its device, and give it the optimiser and objective that the spec asks for."""
+    spec = task.spec
+    move_to_device(model, spec, used, grey=all(data.is_grey for data in datasets))
+    return Trainer(
+        model,
+        build_optimiser(model, spec.settings),
+        build_objective(datasets, spec.settings.metric, used.device),
+        precision=used.precision,
+        cuda_graphs=uses_cuda_graphs(spec, used.device),
+    )
+
+
 def train_stage(task: Task, on_epoch: Callable[[Epochs], None] = lambda epochs: None) -> None:
-    """Train from the last checkpoint, if there is one, and publish the stage to the store."""
+    """Train from the last checkpoint, if there is one, and publish the stage to the store.
+
+    `on_epoch` gets the log after each epoch.
+    """
     spec, store, settings = task.spec, task.store, task.spec.settings
     model, started_from = starting_model(task.model, spec, store)
     earlier = attempt_files(store, spec.id, CHECKPOINT)
     saved = latest_checkpoint(earlier, started_from)
     used = _environment(task, saved)
     datasets = stage_data(task)
-    learner = prepare(model, spec, used, datasets)
-    layout = fast.layout(learner.model)
-    if saved and not saved.fits(learner.state(), layout):
-        saved = None  # left by another kind of device, which lays the weights out otherwise
-    if saved:
-        learner.restore(saved.state)
-    epochs = saved.progress.epochs if saved else ()
-    best = saved.best if saved and saved.best else learner.weights()
-    step_limit = sum(whole_record(store, stage).steps for stage in spec.budget.steps_of) or None
-    pacer = pacer_for(task, settings.pace, step_limit) if settings.pace and step_limit else None
+    trainer = build_trainer(task, model, datasets, used)
+    layout = fast.layout(model)
+    if saved and saved.fits(model.state_dict(), layout):
+        model.load_state_dict(saved.weights)
+        restore_optimiser(trainer.optimiser, saved.optimiser)
+        epochs, best = saved.progress.epochs, saved.best_weights or saved.weights
+    else:
+        epochs, best = (), {}
+    max_steps = sum(whole_record(store, stage).steps for stage in spec.budget.steps_of) or None
+    sampler = build_paced_sampler(task, settings.pace, max_steps) if settings.pace and max_steps else None
 
     attempt = new_attempt(store, spec.id)
-    while not schedule.is_finished(epochs, settings, spec.budget.epochs, step_limit):
-        epochs += (_train_epoch(task, learner, datasets, epochs, step_limit, pacer),)
-        if is_best := schedule.best_epoch(epochs) == len(epochs):
-            best = learner.weights()
-        progress = Progress(environment=used, started_from=started_from, epochs=epochs, layout=layout)
+    while not is_finished(epochs, settings, spec.budget.epochs, max_steps):
+        epochs += (_train_epoch(task, trainer, datasets, epochs, max_steps, sampler),)
+        if is_best := best_epoch(epochs) == len(epochs):
+            best = _copy_of_weights(model)
+        progress = StageProgress(environment=used, started_from=started_from, epochs=epochs, layout=layout)
+        checkpoint = Checkpoint(
+            progress, model.state_dict(), {} if is_best else best, trainer.optimiser.state_dict()
+        )
         try:
-            save_checkpoint(attempt, Checkpoint(progress, learner.state(), {} if is_best else best), earlier)
+            save_checkpoint(attempt, checkpoint, earlier)
         except WorkError:
             if not (store / spec.id).exists():
                 raise
@@ -77,27 +114,22 @@ def train_stage(task: Task, on_epoch: Callable[[Epochs], None] = lambda epochs: 
         on_epoch(epochs)
 
     # The test split is first read here, after every decision has been made.
-    learner.model.load_state_dict(best)
-    heads = [slice(*edges) for edges in pairwise(class_offsets(spec.datasets))]
+    model.load_state_dict(best)
     tests = [
-        learner.predict(plain_batches(data.test, settings.batch_size), head)
-        for data, head in zip(datasets, heads, strict=True)
+        predict(model, evaluation_batches(data.test, settings.batch_size), used.precision, slice(*classes))
+        for data, classes in zip(datasets, pairwise(class_offsets(spec.datasets)), strict=True)
     ]
     record = Record(
         spec=spec,
         environment=used,
         epochs=epochs,
-        best_epoch=schedule.best_epoch(epochs),
+        best_epoch=best_epoch(epochs),
         outcomes=tuple(map(_outcome, datasets, tests)),
         started_from=started_from,
     )
-    files = weight_files(task.model, spec, fast.standard_weights(learner.model, best))
-    publish(
-        store,
-        attempt,
-        record,
-        files | {predictions_file(i, len(tests)): test.to_bytes() for i, test in enumerate(tests)},
-    )
+    files = weight_files(task.model, spec, fast.standard_weights(model, best))
+    files |= {predictions_file(i, len(tests)): test.to_bytes() for i, test in enumerate(tests)}
+    publish(store, attempt, record, files)
 
 
 def _environment(task: Task, saved: Checkpoint | None) -> Environment:
@@ -109,34 +141,41 @@ def _environment(task: Task, saved: Checkpoint | None) -> Environment:
     return now.model_copy(update={"threads": before.threads, "precision": before.precision})
 
 
+def _copy_of_weights(model: nn.Module) -> dict[str, Tensor]:
+    return {name: value.clone() for name, value in model.state_dict().items()}
+
+
 def _train_epoch(
     task: Task,
-    learner: Learner,
+    trainer: Trainer,
     datasets: Sequence[StageData],
     before: Epochs,
-    step_limit: int | None,
-    pacer: Pacer | None,
+    max_steps: int | None,
+    sampler: PacedSampler | None,
 ) -> Epoch:
+    """Train for one epoch, or up to `max_steps` of the whole stage, and validate."""
     spec, settings, number = task.spec, task.spec.settings, len(before) + 1
     # Each epoch seeds every generator that a model might use, so a checkpoint needs no generator state.
-    # Rounds on one dataset need orders of their own; otherwise all regimes share one, which pairs them.
-    seed = seed_for("epoch", spec.seed, number, *[settings.depth] * bool(step_limit and spec.init_from))
+    # All regimes share one order of images, which pairs them, but later rounds on a dataset need their own.
+    later_round = [settings.depth] if max_steps and spec.init_from else []
+    seed = seed_for("epoch", spec.seed, number, *later_round)
     seed_all(seed)
-    rate = schedule.next_learning_rate(before, settings, pacer.growing_epochs if pacer else 0)
+    steps_per_epoch = len(batch_edges(sum(len(data.train) for data in datasets), settings.batch_size)) - 1
+    total_steps = max_steps or steps_per_epoch * (spec.budget.epochs or 0)
+    timeline = Timeline(before, total_steps, sampler.growing_epochs if sampler else 0)
+    schedule = build_schedule(timeline, settings)
     only = head_of(task.model, spec) if number <= settings.freeze_epochs else None
-    objective = objective_for(datasets, settings.metric, task.device)
     first_class = class_offsets(spec.datasets)[-2]
 
-    start = time.perf_counter()
-    random, steps_before = np.random.RandomState(seed), sum(epoch.steps for epoch in before)
-    order = pacer.order(steps_before, random) if pacer else None
+    start, random = time.perf_counter(), np.random.RandomState(seed)
+    order = sampler.order(timeline.steps_taken, random) if sampler else None
     batches = training_batches(datasets, settings.batch_size, random, order)
-    steps_left = step_limit and step_limit - steps_before
-    trained, steps = learner.train(islice(batches, steps_left), objective, rate, only)
+    trained, steps = trainer.train(islice(batches, total_steps - timeline.steps_taken), schedule, only)
     middle = time.perf_counter()
-    val = learner.predict(plain_batches(datasets[-1].val, settings.batch_size), slice(first_class, None))
+    val_batches = evaluation_batches(datasets[-1].val, settings.batch_size)
+    val = predict(trainer.model, val_batches, trainer.precision, slice(first_class, None))
 
-    # The log speaks of the last dataset alone, so that training and validation can be set side by side.
+    # The log covers the last dataset alone, so that training and validation can be compared.
     trained = trained.where(trained.labels >= first_class)
     return Epoch(
         train_seconds=middle - start,
@@ -144,7 +183,7 @@ def _train_epoch(
         train_accuracy=trained.score("accuracy"),
         val_loss=_finite(val.loss(settings.metric), f"on validation after epoch {number}"),
         val_accuracy=val.score("accuracy"),
-        learning_rate=rate,
+        learning_rate=settings.learning_rate * schedule(0),
         train_score=trained.score(settings.metric),
         val_score=val.score(settings.metric),
         val_seconds=time.perf_counter() - middle,
@@ -166,3 +205,35 @@ def _finite(loss: float, when: str) -> float:
     if not math.isfinite(loss):
         raise WorkError(f"The loss went to NaN or infinity {when}. Try a lower learning_rate.")
     return loss
+
+
+def score_stage(task: Task) -> None:
+    """Write a finished stage's predictions on another test set, with the head that `task.scoring` names."""
+    scoring, spec = task.scoring, task.spec
+    assert scoring
+    head = whole_record(task.store, scoring.head)
+    model = trained_model(task.model, spec, task.store, head.spec)
+    used = environment(task.device, task.threads, spec.settings.precision)
+    move_to_device(model, spec, used, grey=False)
+    test = load_split(open_cached(task.data[0]).splits["test"], head.outcomes[-1].normalisation, task.device)
+    predictions = predict(model, evaluation_batches(test, spec.settings.batch_size), used.precision)
+    write_bytes(scoring.file, predictions.to_bytes())
+
+
+def seconds_per_image(task: Task) -> float:
+    """How fast the stage trains, from about a second of real steps. Nothing is stored."""
+    spec, settings, datasets = task.spec, task.spec.settings, stage_data(task)
+    model = build_materialised(task.model, class_offsets(spec.datasets)[-1], spec.datasets[-1].image_size)
+    trainer = build_trainer(task, model, datasets, environment(task.device, task.threads, settings.precision))
+
+    def batches_until(deadline: float) -> Iterator[Batch]:
+        while True:
+            for batch in training_batches(datasets, settings.batch_size, np.random.RandomState(0)):
+                yield batch
+                if time.perf_counter() >= deadline:
+                    return
+
+    trainer.train(batches_until(0), lambda step: 1.0)  # one step to warm up
+    start = time.perf_counter()
+    trained, _ = trainer.train(batches_until(start + _TIMING_SECONDS), lambda step: 1.0)
+    return (time.perf_counter() - start) / len(trained.labels)

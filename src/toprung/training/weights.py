@@ -8,31 +8,30 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from toprung.errors import InputError
-from toprung.models.randomness import own_randomness
-from toprung.models.references import is_users
-from toprung.models.survey import build_whole, head_axes
-from toprung.models.users import code_fingerprint
-from toprung.store.spec import StageSpec, digest
+from toprung.models import is_user_model
+from toprung.models.build import build_materialised, head_axes
+from toprung.models.isolation import forked_rng
+from toprung.models.user_models import code_fingerprint
+from toprung.store.spec import StageSpec
 from toprung.store.stages import WEIGHTS, head_file
 from toprung.training.batches import class_offsets
-
-
-def seed_for(*parts: object) -> int:
-    return int(digest(parts)[:8], 16)
+from toprung.training.sampling import seed_for
 
 
 def _build(reference: str, spec: StageSpec, classes: int, *, pretrained: bool = False) -> nn.Module:
-    """Random weights that do not depend on the data, so that every regime starts a seed alike."""
-    if is_users(reference) and code_fingerprint(reference) != spec.model_fingerprint:
+    """A new model whose weights depend on the seed and not on the data, so that all regimes start alike."""
+    if is_user_model(reference) and code_fingerprint(reference) != spec.model_fingerprint:
         raise InputError(
-            f"The code of {reference} has changed since this stage was laid out. Run the study again."
+            f"The code of {reference} has changed since this stage was planned. Run the study again."
         )
-    # By depth, or a reset head would be the very one that the body was fitted to.
-    with own_randomness(seed_for("weights", spec.seed, *[spec.settings.depth] * bool(spec.init_from))):
-        return build_whole(reference, classes, spec.datasets[-1].image_size, pretrained=pretrained)
+    # A later stage needs other fresh weights, or a reset head would be the one that the body was fitted to.
+    later_stage = [spec.settings.depth] if spec.init_from else []
+    with forked_rng(seed_for("weights", spec.seed, *later_stage)):
+        return build_materialised(reference, classes, spec.datasets[-1].image_size, pretrained=pretrained)
 
 
 def head_of(reference: str, spec: StageSpec) -> Mapping[str, int]:
+    """The name of each tensor of the model's head, with its axis of classes."""
     return head_axes(reference, spec.datasets[-1].image_size, spec.model_fingerprint)
 
 
@@ -43,18 +42,18 @@ def starting_model(reference: str, spec: StageSpec, store: Path) -> tuple[nn.Mod
     if spec.init_from is None:
         return model, None
     content = (store / spec.init_from / WEIGHTS).read_bytes()
-    handed, fresh = safetensors.torch.load(content), model.state_dict()
+    inherited, fresh = safetensors.torch.load(content), model.state_dict()
     head = head_of(reference, spec) if settings.head == "reset" else {}
     if (settings.shrink, settings.perturb) != (1, 0):
         for name, weight in model.named_parameters(remove_duplicate=False):
             if name not in head and weight.requires_grad:
-                handed[name] = settings.shrink * handed[name] + settings.perturb * fresh[name]
-    model.load_state_dict(handed | {name: fresh[name] for name in head})
+                inherited[name] = settings.shrink * inherited[name] + settings.perturb * fresh[name]
+    model.load_state_dict(inherited | {name: fresh[name] for name in head})
     return model, hashlib.sha256(content).hexdigest()
 
 
 def weight_files(reference: str, spec: StageSpec, weights: Mapping[str, Tensor]) -> dict[str, bytes]:
-    """The model with its last dataset's head, and the head of each earlier dataset in a file of its own."""
+    """File names and contents: the model with its last dataset's head, and each earlier dataset's head."""
     axes = head_of(reference, spec) if len(spec.datasets) > 1 else {}
     heads = [
         {

@@ -1,9 +1,9 @@
-"""Models that had no say in the severities, trained afresh on a rung and scored on its test images."""
+"""The judges: models held out from choosing the severities, then trained and tested on each rung."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from toprung.design.ladder.networks import Exercise, predictions
+from toprung.design.ladder.networks import TrainTestData, predictions
 from toprung.evaluation.judge import judge
 from toprung.evaluation.result import Benchmark
 from toprung.scores.model import Responses
@@ -15,10 +15,10 @@ MOST_IMAGES = 10_000  # of each split
 STEPS = 800
 
 
-def judge_rung(name: str, exercise: Exercise, seed: int) -> tuple[Benchmark, Interval, NDArray[np.int64]]:
+def judge_rung(name: str, data: TrainTestData, seed: int) -> tuple[Benchmark, Interval, NDArray[np.int64]]:
     """The verdict, the best judge's lead over the second, and how many judges solved each test image."""
-    labels = exercise.test.labels
-    right = np.stack(predictions(JUDGES, exercise, STEPS, (seed + 1) % 2**32)) == labels
+    labels = data.test.labels
+    right = np.stack(predictions(JUDGES, data, STEPS, (seed + 1) % 2**32)) == labels
     responses = Responses(
         name,
         JUDGES,
@@ -26,13 +26,13 @@ def judge_rung(name: str, exercise: Exercise, seed: int) -> tuple[Benchmark, Int
         right,
         runs=tuple(right[:, None]),
         labels=labels,
-        balanced=exercise.balanced,
+        balanced=data.balanced,
     )
     return judge(responses), lead(responses), right.sum(axis=0)
 
 
 def lead(responses: Responses) -> Interval:
-    """The paired difference, with Agresti and Min's (2005) interval.
+    """The best model's score minus the second's, paired, with Agresti and Min's (2005) interval.
 
     Half an item is added to each of the four outcomes, so that models that agree do not seem certain to.
     """

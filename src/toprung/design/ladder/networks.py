@@ -1,10 +1,11 @@
 """Networks that train for a few seconds: the probe that chooses severities, and those that judge them."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, count, islice, pairwise
+from itertools import chain, count, islice, pairwise, takewhile
 
 import numpy as np
 import torch
@@ -12,30 +13,33 @@ from torch import nn
 
 from toprung.datasets.imageset import Images, Labels, Split
 from toprung.datasets.pictures import resize
+from toprung.datasets.splits import Rows
 from toprung.execution.resources import usable_cores
+from toprung.models.architectures import BasicBlock
 from toprung.models.build import build_model
-from toprung.models.randomness import own_randomness
-from toprung.models.resnet import Block
+from toprung.models.isolation import forked_rng
 from toprung.stats.classes import class_weights
 from toprung.store.record import Normalisation
 from toprung.training import fast
 from toprung.training.batches import Batch, measure_normalisation
 from toprung.training.device import environment
-from toprung.training.learner import Learner
-from toprung.training.objective import Objective
+from toprung.training.loop import Trainer, predict
+from toprung.training.objectives import Classification
+from toprung.training.optimisers import FusedAdam
+from toprung.training.schedules import Schedule
 
 SIZE = 32
 PROBE = "probe"
 BATCH = 64
-_MOST_EPOCHS = 30
+_MAX_EPOCHS = 30
 _RATE = 0.002
 _RATE_WITH_BATCH_NORM = 0.01
 _STEPS_AT_ONE_RATE = 10
 
 
 @dataclass(frozen=True)
-class Exercise:
-    """Images at SIZE x SIZE to learn from and to be scored on."""
+class TrainTestData:
+    """Images of SIZE x SIZE to train on and to be scored on."""
 
     train: Split
     test: Split
@@ -43,34 +47,37 @@ class Exercise:
     balanced: bool  # every class counts equally in the loss
 
 
-def shrunk(batches: Iterable[Images]) -> Images:
-    """As `toprung run` would see them."""
+def resized(batches: Iterable[Images]) -> Images:
+    """The images resized to SIZE x SIZE, as `toprung run` would see them."""
     return np.stack([resize(image, SIZE) for batch in batches for image in batch])
 
 
-def predictions(models: Sequence[str], exercise: Exercise, steps: int, seed: int) -> list[Labels]:
-    """Train each model afresh, and give the class that it sees in each test image.
+def predictions(models: Sequence[str], data: TrainTestData, steps: int, seed: int) -> list[Labels]:
+    """Train each model from scratch, and return the class that it predicts for each test image.
 
-    Each trains on one thread of the processor, so that the number of cores does not change the result.
+    Each trains on one CPU thread, so that the number of cores does not change the result.
     """
-    steps = min(steps, _MOST_EPOCHS * -(-len(exercise.train) // BATCH))
-    normalisation = measure_normalisation(exercise.train.images, np.arange(len(exercise.train)))
+    steps = min(steps, _MAX_EPOCHS * math.ceil(len(data.train) / BATCH))
+    steps = math.ceil(steps / _STEPS_AT_ONE_RATE) * _STEPS_AT_ONE_RATE
+    normalisation = measure_normalisation(data.train.images, np.arange(len(data.train)))
+    test_rows = np.array_split(np.arange(len(data.test)), math.ceil(len(data.test) / (4 * BATCH)))
     threads, stop = torch.get_num_threads(), threading.Event()
     torch.set_num_threads(1)
     # All are built before any trains: tracing a model patches nn.Module for every thread.
-    learners = {name: _learner(name, exercise, seed) for name in models}
+    trainers = [_trainer(name, data, seed) for name in models]
 
-    def work(name: str) -> Labels:
+    def train_and_predict(trainer: Trainer) -> Labels:
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)  # for this thread alone
-        _train(learners[name], exercise, normalisation, _rates(name, steps), seed, stop)
-        rows = np.array_split(np.arange(len(exercise.test)), -(-len(exercise.test) // (4 * BATCH)))
-        batches = (_batch(exercise.test, part, normalisation) for part in rows)
-        return np.asarray(learners[name].predict(batches).predicted, dtype=np.int64)
+        train_rows = takewhile(lambda _: not stop.is_set(), _shuffled_rows(len(data.train), steps, seed))
+        trainer.train(_batches(data.train, train_rows, normalisation), _one_cycle(steps))
+        return predict(
+            trainer.model, _batches(data.test, test_rows, normalisation), trainer.precision
+        ).predicted
 
     with ThreadPoolExecutor(usable_cores()) as pool:
         try:
-            return list(pool.map(work, models))
+            return list(pool.map(train_and_predict, trainers))
         finally:
             stop.set()  # after Ctrl-C, the threads must not train on
             torch.set_num_threads(threads)
@@ -85,52 +92,50 @@ def _probe(classes: int) -> nn.Module:
 
 
 def _resnet8(classes: int) -> nn.Module:
-    """It stands in for resnet18, which would take minutes on each rung."""
+    """A small substitute for resnet18, which would take minutes on each rung."""
     stem = (nn.Conv2d(3, 16, 3, 2, 1, bias=False), nn.BatchNorm2d(16), nn.ReLU())
-    blocks = (Block(16, 16, 1), Block(16, 32, 2), Block(32, 64, 2))
+    blocks = (BasicBlock(16, 16, 1), BasicBlock(16, 32, 2), BasicBlock(32, 64, 2))
     return nn.Sequential(*stem, *blocks, nn.AvgPool2d(4), nn.Flatten(), nn.Linear(64, classes))
 
 
-_OWN = {PROBE: _probe, "resnet8": _resnet8}
+_SMALL_MODELS = {PROBE: _probe, "resnet8": _resnet8}
 
 
-def _learner(name: str, exercise: Exercise, seed: int) -> Learner:
+def _trainer(name: str, data: TrainTestData, seed: int) -> Trainer:
+    with forked_rng(seed):
+        if name in _SMALL_MODELS:
+            model, rate = _SMALL_MODELS[name](data.classes), _RATE_WITH_BATCH_NORM
+        else:
+            model, rate = build_model(name, data.classes, SIZE), _RATE
     precision = environment("cpu", 1, "auto").precision
-    with own_randomness(seed):
-        model = _OWN[name](exercise.classes) if name in _OWN else build_model(name, exercise.classes, SIZE)
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    fast.rewrite(model, SIZE, grey=False, processor=precision)
-    return Learner(model, "cpu", precision)
+    fast.rewrite(model, SIZE, grey=False, cpu_precision=precision)
+    weights = torch.tensor(class_weights(data.train.labels, data.classes), dtype=torch.float32)
+    objective = Classification(weights if data.balanced else None)
+    return Trainer(model, FusedAdam(model, rate), objective, precision=precision)
 
 
-def _rates(name: str, steps: int) -> list[float]:
-    """Up for a fifth of the way and then down to nothing, so that the last step is about the best."""
-    progress = (np.arange(turns := -(-steps // _STEPS_AT_ONE_RATE)) + 0.5) / turns
-    peak = _RATE_WITH_BATCH_NORM if name in _OWN else _RATE
-    return list(peak * np.interp(progress, (0, 0.2, 1), (0, 1, 0)))
+def _one_cycle(steps: int) -> Schedule:
+    """Up for a fifth of the steps and then down to nothing, so that the last weights are about the best."""
+    levels = steps // _STEPS_AT_ONE_RATE
+    factors = np.interp((np.arange(levels) + 0.5) / levels, (0, 0.2, 1), (0, 1, 0))
+    return lambda step: float(factors[step // _STEPS_AT_ONE_RATE])
 
 
-def _train(
-    learner: Learner,
-    exercise: Exercise,
-    normalisation: Normalisation,
-    rates: Sequence[float],
-    seed: int,
-    stop: threading.Event,
-) -> None:
-    train, random = exercise.train, np.random.RandomState(seed)
-    weights = torch.tensor(class_weights(train.labels, exercise.classes), dtype=torch.float32)
-    objective = Objective(weights if exercise.balanced else None)
-    order: Iterator[int] = chain.from_iterable(random.permutation(len(train)).tolist() for _ in count())
-    for rate in rates:
-        if stop.is_set():
-            return
-        drawn = (np.fromiter(islice(order, BATCH), np.int64) for _ in range(_STEPS_AT_ONE_RATE))
-        learner.train((_batch(train, rows, normalisation) for rows in drawn), objective, float(rate))
+def _shuffled_rows(images: int, steps: int, seed: int) -> Iterator[Rows]:
+    """The rows of `steps` full batches, from one shuffled pass after another."""
+    random = np.random.RandomState(seed)
+    order = chain.from_iterable(random.permutation(images).tolist() for _ in count())
+    return (np.fromiter(islice(order, BATCH), np.int64) for _ in range(steps))
 
 
-def _batch(split: Split, rows: Labels, normalisation: Normalisation) -> Batch:
+def _batches(split: Split, rows: Iterable[Rows], normalisation: Normalisation) -> Iterator[Batch]:
+    """A batch for each set of rows, with one mean and deviation for all channels."""
     mean, std = float(np.mean(normalisation.mean)), float(np.mean(normalisation.std))
-    pixels = torch.from_numpy(split.images[rows]).float().div_(255 * std).sub_(mean / std)
-    inputs = pixels.expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)
-    return inputs, torch.from_numpy(split.labels[rows])
+    for chosen in rows:
+        pixels = torch.from_numpy(split.images[chosen]).float().div_(255 * std).sub_(mean / std)
+        inputs = pixels.expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)
+        yield Batch(inputs, torch.from_numpy(split.labels[chosen]))
+
+
+Exercise = TrainTestData  # old name

@@ -1,4 +1,4 @@
-"""Trying a severity out. It is given the training split, and never sees another."""
+"""The probe: a small network whose error measures a severity. It only ever sees the training split."""
 
 from collections.abc import Callable
 
@@ -7,24 +7,27 @@ import numpy as np
 from toprung.datasets.corruptions import CorruptionSpec, hardened
 from toprung.datasets.imageset import Split
 from toprung.datasets.splits import Rows, train_and_validation
-from toprung.design.ladder.networks import PROBE, SIZE, Exercise, predictions, shrunk
+from toprung.design.ladder.networks import PROBE, SIZE, TrainTestData, predictions, resized
 from toprung.design.ladder.search import Trial
 from toprung.difficulty.estimate import image_weights, rate
 from toprung.errors import InputError
 from toprung.stats.proportions import wilson
 
 MOST_IMAGES = 10_000
-HELD_SHARE = 0.25
+HELD_OUT_SHARE = 0.25
 STEPS = 500
 
 
 def prober(
     train: Split, rows: Rows, classes: int, recipe: CorruptionSpec, name: str
 ) -> Callable[[float], Trial]:
-    """Every trial has the same images, random numbers and first weights, so only the severity differs."""
+    """A function that corrupts these rows at a severity, trains the probe, and scores it on held-out ones.
+
+    Every trial has the same images, random numbers and first weights, so only the severity differs.
+    """
     parts = train_and_validation(
         train.labels[rows],
-        validation=HELD_SHARE,
+        validation=HELD_OUT_SHARE,
         train_size=MOST_IMAGES,
         seed=recipe.seed,
         groups=None if train.groups is None else train.groups[rows],
@@ -32,25 +35,27 @@ def prober(
     labels = [train.labels[rows[part]] for part in parts]
     if len(np.unique(labels[1])) < 2:
         raise InputError(
-            f"{name} has too few training images, or groups of them, to hold back some of two classes "
+            f"{name} has too few training images, or groups of them, to hold out images of two classes "
             "for the probe. Add more."
         )
-    # Troubles look the same at any size, so large images are shrunk once, before and not after.
+    # Corruptions look the same at any size, so large images are resized once, before they are corrupted.
     is_large = train.images.shape[1] * train.images.shape[2] > SIZE * SIZE
     images = [
-        shrunk(train.images[row : row + 1] for row in rows[part]) if is_large else train.images[rows[part]]
+        resized(train.images[row : row + 1] for row in rows[part]) if is_large else train.images[rows[part]]
         for part in parts
     ]
 
     def measure(severity: float) -> Trial:
-        fitted, held = (
-            Split(shrunk(hardened(pixels, np.arange(len(pixels)), recipe, severity, stream)), truth)
+        fitted, held_out = (
+            Split(resized(hardened(pixels, np.arange(len(pixels)), recipe, severity, stream)), truth)
             for pixels, truth, stream in zip(images, labels, ("train", "val"), strict=True)
         )
-        (seen,) = predictions([PROBE], Exercise(fitted, held, classes, balanced=True), STEPS, recipe.seed)
-        is_right, counts = seen == held.labels, np.bincount(held.labels, minlength=classes)
-        size = np.maximum(counts, 1e-9)  # a class with no held image gets the interval from 0 to 1
-        recalls = np.bincount(held.labels, is_right, classes) / size
-        return Trial(severity, rate(~is_right, image_weights(held.labels)), *wilson(recalls, size))
+        (predicted,) = predictions(
+            [PROBE], TrainTestData(fitted, held_out, classes, balanced=True), STEPS, recipe.seed
+        )
+        is_right, counts = predicted == held_out.labels, np.bincount(held_out.labels, minlength=classes)
+        size = np.maximum(counts, 1e-9)  # a class with no held-out image gets the interval from 0 to 1
+        recalls = np.bincount(held_out.labels, is_right, classes) / size
+        return Trial(severity, rate(~is_right, image_weights(held_out.labels)), *wilson(recalls, size))
 
     return measure

@@ -16,6 +16,8 @@ _POINTS = (0.0, 1.0, -1.0, 2.0, -2.0)
 
 @dataclass(frozen=True)
 class Axis:
+    """A convolution along the rows or the columns of its input."""
+
     size: int
     kernel: int
     stride: int
@@ -26,8 +28,8 @@ class Axis:
     def outputs(self) -> int:
         return (self.size + 2 * self.padding - self.dilation * (self.kernel - 1) - 1) // self.stride + 1
 
-    def meetings(self) -> list[tuple[int, int, int]]:
-        """Each (output, tap, input) at which a tap lies on the image and not on padding."""
+    def products(self) -> list[tuple[int, int, int]]:
+        """Each (output, tap, input) of the direct sum, where the tap lies on the image and not on padding."""
         return [
             (output, tap, place)
             for output in range(self.outputs)
@@ -36,19 +38,20 @@ class Axis:
         ]
 
     def live_taps(self) -> slice:
-        taps = [tap for _, tap, _ in self.meetings()] or [0]
+        """From the first to the last tap that ever lies on the image."""
+        taps = [tap for _, tap, _ in self.products()] or [0]
         return slice(min(taps), max(taps) + 1)
 
-    def picks(self) -> Matrix:
-        """Outputs x live taps x inputs: 1 where they meet."""
-        picks = np.zeros((self.outputs, self.kernel, self.size))
-        picks[tuple(np.array(self.meetings()).T)] = 1
-        return picks[:, self.live_taps()]
+    def selection(self) -> Matrix:
+        """(outputs, live taps, inputs): 1 where the output takes that tap times that input."""
+        selection = np.zeros((self.outputs, self.kernel, self.size))
+        selection[tuple(np.array(self.products()).T)] = 1
+        return selection[:, self.live_taps()]
 
 
 @dataclass(frozen=True)
 class Factors:
-    """Where the outputs come in tiles, one row of `taps` serves each tile's product in turn."""
+    """The three matrices. Where the outputs come in tiles, one row of `taps` serves every tile."""
 
     spread: Matrix  # (products, tiles) x inputs
     taps: Matrix  # products x live taps
@@ -56,7 +59,8 @@ class Factors:
 
 
 def fewest_products(axis: Axis) -> Factors:
-    forms = [_each_meeting(axis)]
+    """The form of this convolution that needs the fewest multiplications."""
+    forms = [_direct(axis)]
     if (axis.kernel, axis.stride, axis.dilation) == (3, 1, 1):
         forms.append(_winograd(axis))
         if (axis.size, axis.padding) == (2, 1):
@@ -65,8 +69,8 @@ def fewest_products(axis: Axis) -> Factors:
     return Factors(best.spread, best.taps[:, axis.live_taps()], best.gather)
 
 
-def _each_meeting(axis: Axis) -> Factors:
-    outputs, taps, places = np.array(axis.meetings(), dtype=int).reshape(-1, 3).T
+def _direct(axis: Axis) -> Factors:
+    outputs, taps, places = np.array(axis.products(), dtype=int).reshape(-1, 3).T
     return Factors(np.eye(axis.size)[places], np.eye(axis.kernel)[taps], np.eye(axis.outputs)[:, outputs])
 
 

@@ -1,4 +1,9 @@
-"""Stand-ins for nn.Conv2d that give the same outputs and gradients with less work."""
+"""Replacements for convolution, pooling and flattening: the same outputs and gradients, with less work.
+
+A tap is one position in a kernel. It is live if it ever lies on the image, and not only on padding.
+"""
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -7,56 +12,57 @@ from torch.nn import functional as F
 
 from toprung.training.fast.factoring import Axis, Matrix, fewest_products
 
-LAST = torch.channels_last
+_CHANNELS_LAST = torch.channels_last
 
 
-class StandIn(nn.Module):
-    """Trains the taps that meet the image. The others get no gradient, so they wait aside unchanged."""
+class PackedConv(nn.Module):
+    """A convolution that trains only its live taps, in its own order. The others would get no gradient."""
 
     def __init__(self, conv: nn.Conv2d, rows: Axis, columns: Axis) -> None:
         super().__init__()
         self.rows, self.columns = rows, columns
-        self._whole = conv.weight.detach().cpu()
+        self._full_weight = conv.weight.detach().cpu()
         self._live = (slice(None), slice(None), rows.live_taps(), columns.live_taps())
         self.weight = nn.Parameter(self._pack(conv.weight.detach()[self._live]), conv.weight.requires_grad)
         self.bias = conv.bias
 
     def _pack(self, live: Tensor) -> Tensor:
-        return live.clone(memory_format=LAST)
+        return live.clone(memory_format=_CHANNELS_LAST)
 
     def _unpack(self, packed: Tensor) -> Tensor:
         return packed
 
     def standard(self, packed: Tensor) -> Tensor:
-        """A value of this layer's weight in the shape that nn.Conv2d has."""
-        whole = self._whole.clone()
-        whole[self._live] = self._unpack(packed.cpu())
-        return whole
+        """The weight `packed` as nn.Conv2d holds it, with the other taps at their first values."""
+        full = self._full_weight.clone()
+        full[self._live] = self._unpack(packed.cpu())
+        return full
 
 
-class TrimmedConv(StandIn):
+class TrimmedConv(PackedConv):
     """A convolution with a smaller kernel and less padding."""
 
     def __init__(self, conv: nn.Conv2d, rows: Axis, columns: Axis) -> None:
         super().__init__(conv, rows, columns)
         self._margins = (*_margins(columns), *_margins(rows))
-        self._steps = (rows.stride, columns.stride), 0, (rows.dilation, columns.dilation), conv.groups
+        self._geometry = (rows.stride, columns.stride), 0, (rows.dilation, columns.dilation), conv.groups
 
     def forward(self, x: Tensor) -> Tensor:
         return F.conv2d(
-            F.pad(x, self._margins) if any(self._margins) else x, self.weight, self.bias, *self._steps
+            F.pad(x, self._margins) if any(self._margins) else x, self.weight, self.bias, *self._geometry
         )
 
 
 def _margins(axis: Axis) -> tuple[int, int]:
+    """The padding before and after the input that the live taps still need."""
     live = axis.live_taps()
     before = axis.padding - live.start * axis.dilation
     span = (axis.outputs - 1) * axis.stride + (live.stop - live.start - 1) * axis.dilation + 1
     return before, span - axis.size - before
 
 
-class MatrixConv(StandIn):
-    """A convolution as a few matrix products, which on small maps beat a processor's convolution kernels."""
+class MatrixConv(PackedConv):
+    """A convolution as a few matrix products, which on small maps beat a CPU's convolution kernels."""
 
     taps: Tensor
     spread_rows: Tensor
@@ -93,35 +99,35 @@ class MatrixConv(StandIn):
         if not self._taps_as_stored:
             kernels = (self.taps @ kernels.flatten(1)).view(across * down, channels, -1)
         # With the positions outermost, each step along an axis is one wide product.
-        x = _each(self.spread_columns, x.permute(2, 3, 0, 1).reshape(height, width, -1))
-        x = _each(self.spread_rows, x.view(height, across, -1).transpose(0, 1))
+        x = _multiply_each(self.spread_columns, x.permute(2, 3, 0, 1).reshape(height, width, -1))
+        x = _multiply_each(self.spread_rows, x.view(height, across, -1).transpose(0, 1))
         y = torch.bmm(x.view(across * down, -1, channels), kernels)
-        y = _each(self.gather_rows, y.view(across, self.gather_rows.shape[1], -1))
-        y = _each(
+        y = _multiply_each(self.gather_rows, y.view(across, self.gather_rows.shape[1], -1))
+        y = _multiply_each(
             self.gather_columns,
             y.transpose(0, 1).reshape(self.rows.outputs, self.gather_columns.shape[1], -1),
         )
         y = y.view(self.rows.outputs, self.columns.outputs, count, -1).permute(2, 3, 0, 1)
-        y = y.clone(memory_format=LAST)
+        y = y.clone(memory_format=_CHANNELS_LAST)
         return y if self.bias is None else y.add_(self.bias[:, None, None])
 
 
-def _each(matrix: Tensor, stack: Tensor) -> Tensor:
+def _multiply_each(matrix: Tensor, stack: Tensor) -> Tensor:
     return torch.bmm(matrix.expand(len(stack), -1, -1), stack)
 
 
-class PatchConv(StandIn):
+class PatchConv(PackedConv):
     """A convolution on a tiny map as one product of its patches. For bf16: Winograd needs more bits."""
 
     patches: Tensor
 
     def __init__(self, conv: nn.Conv2d, rows: Axis, columns: Axis) -> None:
         super().__init__(conv, rows, columns)
-        picks = np.einsum("oti,puj->optuij", rows.picks(), columns.picks()).reshape(
+        selection = np.einsum("oti,puj->optuij", rows.selection(), columns.selection()).reshape(
             -1, rows.size * columns.size
         )
-        self._is_one_patch = np.array_equal(picks, np.eye(len(picks)))
-        self.register_buffer("patches", torch.tensor(picks).to(conv.weight), persistent=False)
+        self._is_one_patch = np.array_equal(selection, np.eye(len(selection)))
+        self.register_buffer("patches", torch.tensor(selection).to(conv.weight), persistent=False)
 
     def _pack(self, live: Tensor) -> Tensor:
         return live.permute(2, 3, 1, 0).clone(memory_format=torch.contiguous_format)
@@ -132,21 +138,21 @@ class PatchConv(StandIn):
     def forward(self, x: Tensor) -> Tensor:
         count, kernels = len(x), self.weight.flatten(0, 2)
         x = x.permute(0, 2, 3, 1).flatten(1, 2)
-        x = (x if self._is_one_patch else _each(self.patches, x)).reshape(-1, len(kernels))
+        x = (x if self._is_one_patch else _multiply_each(self.patches, x)).reshape(-1, len(kernels))
         y = x @ kernels if self.bias is None else torch.addmm(self.bias, x, kernels)
         return y.view(count, self.rows.outputs, self.columns.outputs, -1).permute(0, 3, 1, 2)
 
 
-class DenseConv(StandIn):
+class DenseConv(PackedConv):
     """A convolution in which every output reads every input, as one matrix. Patches would be half padding."""
 
     taps: Tensor
 
     def __init__(self, conv: nn.Conv2d, rows: Axis, columns: Axis) -> None:
         super().__init__(conv, rows, columns)
-        down, across = rows.picks(), columns.picks()
-        picks = np.einsum("oti,puj->ijoptu", down, across).reshape(-1, down.shape[1] * across.shape[1])
-        self.register_buffer("taps", torch.tensor(picks.argmax(axis=1)), persistent=False)
+        down, across = rows.selection(), columns.selection()
+        selection = np.einsum("oti,puj->ijoptu", down, across).reshape(-1, down.shape[1] * across.shape[1])
+        self.register_buffer("taps", torch.tensor(selection.argmax(axis=1)), persistent=False)
 
     def _pack(self, live: Tensor) -> Tensor:
         return live.permute(1, 2, 3, 0).clone(memory_format=torch.contiguous_format)
@@ -164,7 +170,7 @@ class DenseConv(StandIn):
 class BlockConv(nn.Module):
     """Gives each 2 x 2 block of outputs as four times the channels, since a few would not fill a vector.
 
-    It serves only with BlockMean in place of the average pooling that follows.
+    It works only with BlockMean in place of the average pooling that follows.
     """
 
     def __init__(self, conv: nn.Conv2d, *, grey: bool) -> None:
@@ -174,13 +180,15 @@ class BlockConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         shifted = [F.pad(self.weight, (left, 1 - left, top, 1 - top)) for top in (0, 1) for left in (0, 1)]
-        kernels = torch.cat(shifted).contiguous(memory_format=LAST)
+        kernels = torch.cat(shifted).contiguous(memory_format=_CHANNELS_LAST)
         if self._grey:
             x, kernels = _one_channel(x, kernels)
         return F.conv2d(x, kernels, None if self.bias is None else self.bias.repeat(4), 2, self._padding)
 
 
 class BlockMean(nn.Module):
+    """The 2 x 2 average pooling after a BlockConv: the mean of its four groups of channels."""
+
     means: Tensor
 
     def __init__(self, conv: nn.Conv2d) -> None:
@@ -199,13 +207,80 @@ class GreyConv(nn.Module):
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
         self.weight, self.bias = conv.weight, conv.bias
-        self._steps = conv.stride, tuple(map(int, conv.padding)), conv.dilation
+        self._geometry = conv.stride, tuple(map(int, conv.padding)), conv.dilation
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.conv2d(*_one_channel(x, self.weight), self.bias, *self._steps)
+        return F.conv2d(*_one_channel(x, self.weight), self.bias, *self._geometry)
 
 
 def _one_channel(x: Tensor, kernels: Tensor) -> tuple[Tensor, Tensor]:
     # One channel fits either layout, so the strides must say channels-last outright.
     x, kernels = (each.contiguous().unsqueeze(3).permute(0, 3, 1, 2) for each in (x[:, 0], kernels.sum(1)))
     return x, kernels
+
+
+class _MaxPool(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        pooled, places = F.max_pool2d_with_indices(x, (2, 2))
+        context.save_for_backward(places)
+        context.size = x.shape[2:]
+        return pooled
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        # Tiles do not overlap, so each gradient is stored and need not be added.
+        return F.max_unpool2d(gradient, context.saved_tensors[0], (2, 2), output_size=context.size)
+
+
+class _MeanPool(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        return F.avg_pool2d(x, 2)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        count, channels, rows, columns = gradient.shape
+        shares = (gradient.permute(0, 2, 3, 1).contiguous() / 4)[:, :, None, :, None]
+        spread = shares.expand(-1, -1, 2, -1, 2, -1).reshape(count, 2 * rows, 2 * columns, channels)
+        return spread.permute(0, 3, 1, 2)
+
+
+class TilePool(nn.Module):
+    """2 x 2 pooling of a map with even sides. Its gradient is torch's to the bit, and faster on a CPU."""
+
+    def __init__(self, *, largest: bool) -> None:
+        super().__init__()
+        self._function = _MaxPool if largest else _MeanPool
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._function is _MaxPool and torch.are_deterministic_algorithms_enabled():
+            return F.max_pool2d(x, 2)  # torch then refuses to unpool
+        return self._function.apply(x)  # type: ignore[no-any-return, no-untyped-call]
+
+
+class PixelFlatten(nn.Module):
+    """Flattens in channels-last order, which needs no copy. Only a PixelLinear may read its output."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
+class PixelLinear(nn.Module):
+    """A linear layer whose weights are reordered to follow a PixelFlatten."""
+
+    def __init__(self, linear: nn.Linear, channels: int) -> None:
+        super().__init__()
+        self._channels = channels
+        by_pixel = torch.unflatten(linear.weight.detach(), 1, (channels, -1)).transpose(1, 2).flatten(1)
+        self.weight = nn.Parameter(
+            by_pixel.clone(memory_format=torch.contiguous_format), linear.weight.requires_grad
+        )
+        self.bias = linear.bias
+
+    def standard(self, packed: Tensor) -> Tensor:
+        """The weight `packed` in the order that suits nn.Flatten."""
+        return torch.unflatten(packed, 1, (-1, self._channels)).transpose(1, 2).flatten(1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, self.weight, self.bias)

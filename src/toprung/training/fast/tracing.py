@@ -9,37 +9,38 @@ import torch
 from torch import fx, nn
 from torch.nn import functional as F
 
-from toprung.models.randomness import own_randomness
+from toprung.models.isolation import forked_rng
 
 
 @dataclass(frozen=True)
-class Call:
-    """The one call of a layer."""
+class LayerCall:
+    """How a layer that is called just once is used."""
 
     shape: torch.Size  # of its input
     on_image: bool  # its input is the model's own
-    then: str | None  # the only layer that reads its output
+    next_layer: str | None  # the only layer that reads its output
 
 
 @dataclass(frozen=True)
 class Trace:
-    calls: Mapping[str, Call]  # of the layers that are called once, and that nothing else reads or watches
-    steps: str
+    calls: Mapping[str, LayerCall]  # of the layers that are called once, and have no hook or shared weight
+    graph: str  # see `graph_text`
     has_instance_norm: bool
 
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        is_stand_in = type(m).__module__.startswith(f"{__package__}.")
-        return is_stand_in or super().is_leaf_module(m, module_qualified_name)
+        is_fast_layer = type(m).__module__.startswith(f"{__package__}.")
+        return is_fast_layer or super().is_leaf_module(m, module_qualified_name)
 
 
-def steps(model: nn.Module, *, training: bool) -> str:
+def graph_text(model: nn.Module, *, training: bool) -> str:
     """The forward method as text, in which a layer is only its name."""
     return str(_Tracer().trace(copy.deepcopy(model).train(training)))
 
 
 def trace(original: nn.Module, image_size: int, *, training: bool) -> Trace:
+    """Trace a copy of the model with torch.fx, and run it once to learn each layer's input shape."""
     model = copy.deepcopy(original).train(training)
     graph = _Tracer().trace(model)
     nodes = [node for node in graph.nodes if node.op == "call_module"]
@@ -60,15 +61,17 @@ def trace(original: nn.Module, image_size: int, *, training: bool) -> Trace:
                     getattr(args[0], "shape", torch.Size())
                 )
             )
-    with torch.no_grad(), own_randomness():
+    with torch.no_grad(), forked_rng():
         model(torch.zeros(2, 3, image_size, image_size, dtype=next(model.parameters()).dtype))
     calls = {}
     for node in free:
         (shape,) = shapes[model.get_submodule(node.target)]
         source, users = node.args[0], list(node.users)
-        then = str(users[0].target) if len(users) == 1 and users[0].op == "call_module" else None
+        next_layer = str(users[0].target) if len(users) == 1 and users[0].op == "call_module" else None
         # With a second reader, the image might have been changed in place.
-        calls[str(node.target)] = Call(shape, source.op == "placeholder" and len(source.users) == 1, then)
+        calls[str(node.target)] = LayerCall(
+            shape, source.op == "placeholder" and len(source.users) == 1, next_layer
+        )
     return Trace(calls, str(graph), _has_instance_norm(model, graph))
 
 

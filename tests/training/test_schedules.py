@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from toprung.store.record import Epoch
 from toprung.store.spec import Settings
-from toprung.training.schedule import best_epoch, is_finished, next_learning_rate
+from toprung.training.schedules import Timeline, best_epoch, build_schedule, is_finished
 
 SETTINGS = Settings(batch_size=64, learning_rate=0.001, patience=5, metric="accuracy", precision="fp32")
 
@@ -12,6 +12,10 @@ SETTINGS = Settings(batch_size=64, learning_rate=0.001, patience=5, metric="accu
 def log(values):
     blank = dict.fromkeys(Epoch.model_fields, 0)
     return [Epoch(**blank | {"val_loss": value, "val_score": value, "steps": 10}) for value in values]
+
+
+def next_learning_rate(epochs, settings):
+    return settings.learning_rate * build_schedule(Timeline(epochs, 1000), settings)(0)
 
 
 @given(st.lists(st.integers(0, 6), max_size=25))

@@ -1,48 +1,31 @@
-"""A user's own factory, and a fingerprint of the code behind it."""
+"""Loading a user's own model factory, and fingerprinting the code behind it."""
 
 import ast
 import hashlib
 import importlib
 import inspect
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
 from torch import nn
 
 from toprung.errors import InputError, suggest
-from toprung.models.randomness import PROCESS_STATE, own_randomness
-from toprung.models.references import is_file, model_name, split_factory
+from toprung.models import is_file, model_name, split_factory
+from toprung.models.isolation import forked_rng, user_code
 
 
-@contextmanager
-def users_code(reference: str, doing: str) -> Iterator[None]:
-    """Name the line at which a user's code fails, and keep what it prints out of our JSON."""
-    try:
-        with PROCESS_STATE, redirect_stdout(sys.stderr):
-            yield
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename == str(Path(split_factory(reference)[0]))]
-        place = f" (line {own[-1].lineno} of {own[-1].filename})" if own else ""
-        raise InputError(
-            f"The model {model_name(reference)} fails {doing}{place}: {type(error).__name__}: {error}"
-        ) from error
-
-
-def build_users_model(reference: str, classes: int, image_size: int) -> nn.Module:
+def build_user_model(reference: str, classes: int, image_size: int) -> nn.Module:
+    """Call the factory with `num_classes`, and with `image_size` if it takes one."""
     place, name = split_factory(reference)
     module = _load(reference)
     factory = getattr(module, name, None)
     if not callable(factory):
         choices = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise InputError(f"{place} has no function or class '{name}'. {suggest(name, choices)}")
-    with users_code(reference, f"when called with num_classes={classes}"):
+    with user_code(reference, f"when called with num_classes={classes}"):
         sized = {"image_size": image_size} if "image_size" in inspect.signature(factory).parameters else {}
         model = factory(num_classes=classes, **sized)
     if not isinstance(model, nn.Module):
@@ -55,12 +38,12 @@ def build_users_model(reference: str, classes: int, image_size: int) -> nn.Modul
 def _load(reference: str) -> ModuleType:
     place, _ = split_factory(reference)
     # A seed set at the top of the file must not give every one of our seeds the same weights.
-    with users_code(reference, "to load"), own_randomness():
+    with user_code(reference, "to load"), forked_rng():
         if not is_file(reference):
             with _importing_from(Path.cwd()):
                 return importlib.import_module(place)
         path = Path(place)
-        _forget_namesakes(_own_files(path, path.parent), path.parent)
+        _unload_clashing_modules(_source_files(path, path.parent), path.parent)
         # From the source each time: a notebook must see an edit, which cached bytecode can miss.
         module = ModuleType(f"toprung_model_{hashlib.sha256(place.encode()).hexdigest()[:12]}")
         module.__file__ = str(path)
@@ -72,7 +55,7 @@ def _load(reference: str) -> ModuleType:
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """First on the path, as for a script. Afterwards last, for imports inside the model's methods."""
+    """Put `folder` first on sys.path, as for a script, then last, for imports in the model's methods."""
     sys.path.insert(0, str(folder))
     try:
         yield
@@ -82,8 +65,8 @@ def _importing_from(folder: Path) -> Iterator[None]:
             sys.path.append(str(folder))
 
 
-def _forget_namesakes(files: Iterable[Path], root: Path) -> None:
-    """Two models may each bring a blocks.py, and Python would give the second the first one's."""
+def _unload_clashing_modules(files: Iterable[Path], root: Path) -> None:
+    """Unload other folders' modules that have these files' names: two models may each bring a blocks.py."""
     tops = {
         path.relative_to(root).parts[0].removesuffix(".py") for path in files if path.is_relative_to(root)
     }
@@ -102,24 +85,25 @@ def _read(path: Path) -> bytes:
 
 
 def code_fingerprint(reference: str) -> str:
-    """Of the factory's file and of the user's own files that it imports, however indirectly."""
+    """The SHA-256 of the factory's file and of the user's own files that it imports, however indirectly."""
     place, _ = split_factory(reference)
     first = Path(place if is_file(reference) else _load(reference).__file__ or "")
     depth = 0 if is_file(reference) else place.count(".") + (first.name == "__init__.py")
-    return hashlib.sha256(b"\0".join(sorted(_own_files(first, first.parents[depth]).values()))).hexdigest()
+    return hashlib.sha256(b"\0".join(sorted(_source_files(first, first.parents[depth]).values()))).hexdigest()
 
 
-def _own_files(first: Path, root: Path) -> dict[Path, bytes]:
+def _source_files(first: Path, root: Path) -> dict[Path, bytes]:
+    """The contents of `first`, and of each file under `root` that it imports, however indirectly."""
     found, waiting = {}, [first]
     while waiting:
         if (path := waiting.pop()) not in found:
             found[path] = _read(path)
             if path.suffix.lower() == ".py" and "site-packages" not in path.parts:
-                waiting += _imported(found[path], path, root)
+                waiting += _imported_files(found[path], path, root)
     return found
 
 
-def _imported(source: bytes, path: Path, root: Path) -> Iterator[Path]:
+def _imported_files(source: bytes, path: Path, root: Path) -> Iterator[Path]:
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):  # loading it will say so

@@ -1,0 +1,105 @@
+"""Checking a model before any training: that it fits the data, and what it will cost."""
+
+import hashlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from toprung.errors import InputError
+from toprung.models import TIMM, is_user_model, model_name
+from toprung.models.build import build_materialised, build_model, head_axes
+from toprung.models.isolation import forked_rng, user_code
+from toprung.models.user_models import code_fingerprint
+
+_IMAGES = 3
+
+
+@dataclass(frozen=True)
+class ModelSummary:
+    parameters: int
+    multiplications: int  # for one image, in convolutions and linear layers
+    activations: int  # numbers kept for one image's backward pass
+    fingerprint: str | None  # of a user's code, or of timm's shapes and pretrained weights
+    warnings: tuple[str, ...]
+
+
+def summarise_model(
+    reference: str, class_counts: Collection[int], image_size: int, *, pretrained: bool
+) -> ModelSummary:
+    """Build and run the model for each number of classes, and describe the largest. Raises InputError."""
+    with forked_rng(), torch.no_grad():
+        for classes in sorted(class_counts):
+            model = build_model(reference, classes, image_size, pretrained=pretrained).cpu()
+            outputs = _check_forward(reference, model, classes, image_size)
+        fingerprint = code_fingerprint(reference) if is_user_model(reference) else None
+        if reference.startswith(TIMM):
+            head = head_axes(reference, image_size, None)
+            body = {name: value for name, value in model.state_dict().items() if name not in head}
+            digest = hashlib.sha256(
+                repr([(name, list(value.shape)) for name, value in body.items()]).encode()
+            )
+            for value in body.values() if pretrained else ():
+                digest.update(value.numpy().tobytes())
+            fingerprint = digest.hexdigest()
+    return ModelSummary(
+        parameters=sum(weight.numel() for weight in model.parameters()),
+        multiplications=sum(
+            size * layer.weight[0].numel()
+            for layer, size in outputs
+            if isinstance(layer, nn.Conv2d | nn.Linear)
+        ),
+        activations=sum(size for _, size in outputs),
+        fingerprint=fingerprint,
+        warnings=tuple(_mistakes(reference, classes, image_size)) if is_user_model(reference) else (),
+    )
+
+
+def _check_forward(
+    reference: str, model: nn.Module, classes: int, image_size: int
+) -> list[tuple[nn.Module, int]]:
+    """Check the shape of the logits. Returns each leaf layer that ran, and its output size for one image."""
+    outputs: list[tuple[nn.Module, int]] = []
+
+    def record(layer: nn.Module, inputs: object, output: object) -> None:
+        outputs.append((layer, output.numel() // _IMAGES if isinstance(output, Tensor) else 0))
+
+    for layer in model.modules():
+        if next(layer.children(), None) is None and not isinstance(layer, torch.jit.ScriptModule):
+            layer.register_forward_hook(record)
+    for training in (False, True):
+        outputs.clear()
+        with user_code(reference, f"on images of 3 x {image_size} x {image_size}"):
+            logits = model.train(training)(torch.zeros(_IMAGES, 3, image_size, image_size))
+        if not isinstance(logits, Tensor) or logits.shape != (_IMAGES, classes):
+            found = (
+                f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+            )
+            raise InputError(
+                f"The model {model_name(reference)} gives {found} for {_IMAGES} images of {classes} classes. "
+                f"It must give one tensor of logits, of shape {(_IMAGES, classes)}: "
+                "size its last layer by num_classes."
+            )
+    if not any(weight.requires_grad for weight in model.parameters()):
+        raise InputError(f"The model {model_name(reference)} has no weights to train.")
+    return outputs
+
+
+def _mistakes(reference: str, classes: int, image_size: int) -> Iterator[str]:
+    """Warnings of mistakes that would let a user's model train, but spoil its results."""
+    outputs = []
+    for seed in (0, 1):
+        with forked_rng(seed), torch.no_grad(), user_code(reference, "on random images"):
+            images = torch.randn(
+                _IMAGES, 3, image_size, image_size, generator=torch.Generator().manual_seed(0)
+            )
+            outputs.append(build_materialised(reference, classes, image_size).eval()(images))
+    name = model_name(reference)
+    if torch.equal(*outputs) and outputs[0].std() > 0:
+        yield (
+            f"{name} starts from the same weights for every seed, which understates seed noise. "
+            "Remove the line that sets a seed."
+        )
+    if (outputs[0] >= 0).all() and ((outputs[0].sum(dim=1) - 1).abs() < 1e-4).all():
+        yield f"{name} returns probabilities, but the loss expects logits. Remove its last softmax."

@@ -1,0 +1,163 @@
+"""The one training loop. It is handed its optimiser, schedule, batches and objective."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from toprung.store.stages import Predictions
+from toprung.training.batches import Batch
+from toprung.training.objectives import Loss, Objective, cross_entropy, logits_of
+from toprung.training.optimisers import Optimiser, scale_learning_rate, with_strides_of
+from toprung.training.schedules import Schedule
+
+# The forward and backward pass on one batch. It sets the weights' gradients, and returns the loss.
+Backprop = Callable[[Batch], Loss]
+
+_GRAPH_WARM_UP_STEPS = 3
+log = logging.getLogger("toprung")
+
+
+class Trainer:
+    """A model on its device, the optimiser of its weights, and the objective to minimise."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimiser: Optimiser,
+        objective: Objective,
+        *,
+        precision: str = "fp32",
+        cuda_graphs: bool = False,
+    ) -> None:
+        self.model, self.optimiser, self.objective = model, optimiser, objective
+        self.precision, self._cuda_graphs = precision, cuda_graphs
+        self._trainable = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+    def train(
+        self, batches: Iterable[Batch], schedule: Schedule, only: Collection[str] | None = None
+    ) -> tuple[Predictions, int]:
+        """Take one step on each batch. Returns the predictions made along the way, and the number of steps.
+
+        `schedule` is called before each step, with the number of steps that this call has taken.
+        `only` names the weights to train. The others are frozen, and so are BatchNorm's statistics.
+        """
+        self.model.train(only is None)
+        for name, weight in self._trainable.items():
+            weight.requires_grad_(only is None or name in only)
+        weights = [weight for weight in self._trainable.values() if weight.requires_grad]
+        backprop: Backprop = partial(self._backprop, weights)
+        if self._cuda_graphs:
+            backprop = _CudaGraph(backprop, weights)
+        results = _Results()
+        for step, batch in enumerate(batches):
+            results.add(batch.labels, backprop(batch))
+            scale_learning_rate(self.optimiser, schedule(step))
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+        return results.predictions(), results.batches
+
+    def _backprop(self, weights: Sequence[Tensor], batch: Batch) -> Loss:
+        with _autocast(batch, self.precision):
+            loss = self.objective(self.model, batch)
+        gradients = torch.autograd.grad(loss.total, weights, allow_unused=True)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = None if gradient is None else with_strides_of(weight, gradient)
+        return loss
+
+
+@torch.no_grad()
+def predict(
+    model: nn.Module, batches: Iterable[Batch], precision: str = "fp32", classes: slice = slice(None)
+) -> Predictions:
+    """Each image's predicted class and loss. `classes` selection one dataset's logits from a shared head."""
+    model.eval()
+    results = _Results()
+    for batch in batches:
+        with _autocast(batch, precision):
+            logits = logits_of(model, batch.inputs)
+        results.add(batch.labels, cross_entropy(logits[:, classes], batch.labels))
+    return results.predictions()
+
+
+def _autocast(batch: Batch, precision: str) -> AbstractContextManager[object]:
+    if precision != "bf16":
+        return nullcontext()
+    return torch.autocast(batch.inputs.device.type, torch.bfloat16, cache_enabled=False)
+
+
+class _Results:
+    """Each image's label, predicted class and loss. They stay on the device, so that no step waits for it.
+
+    They are copied into columns that double when full. Kept as they come, each would lie in the gap that its
+    batch's activations left, the next batch would not fit there, and the heap would grow by gigabytes.
+    """
+
+    def __init__(self) -> None:
+        self._columns: list[Tensor] = []
+        self._filled = self.batches = 0
+
+    def add(self, labels: Tensor, loss: Loss) -> None:
+        new = (labels, loss.predicted, loss.per_image)
+        start, end = self._filled, self._filled + len(labels)
+        if not self._columns or end > len(self._columns[0]):
+            self._columns = [torch.cat([old[:start], old.new_empty(2 * end)]) for old in self._columns or new]
+        for column, values in zip(self._columns, new, strict=True):
+            column[start:end] = values
+        self._filled, self.batches = end, self.batches + 1
+
+    def predictions(self) -> Predictions:
+        return Predictions(*(column[: self._filled].cpu().numpy() for column in self._columns))
+
+
+class _CudaGraph:
+    """A `Backprop` replayed as one CUDA graph, since a small model spends most of a step launching kernels.
+
+    A graph fixes every Python number that it meets. The optimiser therefore steps outside it, where any
+    optimiser works and sees each step's learning rate. The results are overwritten by the next call.
+    A batch of another size runs without the graph.
+    """
+
+    def __init__(self, backprop: Backprop, weights: Sequence[Tensor]) -> None:
+        self._backprop, self._weights, self._calls = backprop, weights, 0
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+
+    def __call__(self, batch: Batch) -> Loss:
+        self._calls += 1
+        if self._calls <= _GRAPH_WARM_UP_STEPS:
+            # Real steps, on the stream that will be captured, so that its libraries set themselves up first.
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                loss = self._backprop(batch)
+            torch.cuda.current_stream().wait_stream(self._stream)
+            return loss
+        if self._calls == _GRAPH_WARM_UP_STEPS + 1:
+            self._capture(batch)
+        if self._graph is None or batch.inputs.shape != self._batch.inputs.shape:
+            return self._backprop(batch)
+        for static, value in zip(self._batch, batch, strict=True):
+            static.copy_(value)
+        self._graph.replay()
+        for weight, gradient in zip(self._weights, self._gradients, strict=True):
+            weight.grad = gradient
+        return self._loss
+
+    def _capture(self, batch: Batch) -> None:
+        self._batch, graph = Batch(*(tensor.clone() for tensor in batch)), torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph, stream=self._stream):  # records the kernels, and does not run them
+                loss = self._backprop(self._batch)
+        except RuntimeError as error:
+            log.warning(
+                "Training without a CUDA graph, which could not be recorded (%s). "
+                "Set TOPRUNG_CUDA_GRAPHS=0 to skip the attempt.",
+                error,
+            )
+        else:
+            self._graph, self._gradients = graph, [weight.grad for weight in self._weights]
+            # Keep the tensors that a replay fills, and not the autograd graph behind them.
+            self._loss = Loss(*(tensor.detach() for tensor in loss))
