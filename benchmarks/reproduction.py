@@ -3,7 +3,7 @@
 python benchmarks/reproduction.py [FOLDER]
 
 The folder, docs/reproduction by default, holds MODEL.json from `toprung run paper --models MODEL` for each
-of the three models, and controls.json from controls.toml. Stages that a MODEL.json lacks may stand in a
+of the three models, and controls.json from controls.toml. Stages that a MODEL.json lacks may be in a
 MODEL-fashion.json, from a study of that dataset alone. So the parts need no common store.
 """
 
@@ -18,7 +18,7 @@ import pandas as pd
 from scipy.stats import norm
 
 import toprung
-from toprung.render.tables import points, signed
+from toprung.render.numbers import decimals, points, signed, with_interval
 from toprung.stats.indices import saturation_index
 from toprung.stats.seeds import TTest, over_seeds
 
@@ -39,18 +39,12 @@ def table(heads, rows):
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def interval(estimate, spell):
-    if not estimate.is_bounded:  # seeds that all agree
-        return spell(estimate.value)
-    return f"{spell(estimate.value)} ({spell(estimate.low)} to {spell(estimate.high)})"
-
-
 def in_points(estimate):
-    return interval(estimate, points)
+    return with_interval(estimate, points)
 
 
 def verdict(estimate, sign=1):
-    """Of the claim that the estimate has this sign."""
+    """The verdict on the claim that the estimate has this sign."""
     if estimate.low <= 0 <= estimate.high:
         return "not settled"
     return "supported" if sign * estimate.value > 0 else "contradicted"
@@ -60,8 +54,8 @@ def estimate_of(row):
     return TTest.of(row["difference"], row["low"], row["high"])
 
 
-def less(first, second):
-    """From the two intervals alone, as if independent (Zou and Donner 2008, Stat. Med. 27:1693)."""
+def minus(first, second):
+    """The difference of two estimates, as if independent (Zou and Donner 2008, Stat. Med. 27:1693)."""
     mean = first.value - second.value
     if not (first.is_bounded and second.is_bounded):
         return TTest(mean)
@@ -78,7 +72,7 @@ def by_seed(study, regime, dataset, key="test_accuracy"):
     return pd.Series({run["seed"]: run[key] for run in runs}, dtype=float).sort_index()
 
 
-def curriculum_less_direct(study, dataset, key):
+def curriculum_minus_direct(study, dataset, key):
     return over_seeds(by_seed(study, "curriculum", dataset, key) - by_seed(study, "direct", dataset, key))
 
 
@@ -86,7 +80,7 @@ def gain_of_runs_apart(study, dataset):
     """The files hold no answers to single images, so each side's test-set noise counts as independent."""
     scores = [by_seed(study, regime, dataset).mean() for regime in ("curriculum", "direct")]
     half = norm.ppf(0.975) * math.sqrt(sum(score * (1 - score) for score in scores) / TEST_IMAGES)
-    return less(curriculum_less_direct(study, dataset, "test_accuracy"), TTest(0, -half, half))
+    return minus(curriculum_minus_direct(study, dataset, "test_accuracy"), TTest(0, -half, half))
 
 
 def gain(study, dataset):
@@ -102,7 +96,7 @@ def accuracies(studies):
         for model, study in studies.items():
             ours, paper = over_seeds(100 * by_seed(study, "direct", dataset)), TABLE_8[model][dataset]
             gap = f"{ours.value - paper:+.1f}"
-            rows.append([DATASETS[dataset], f"`{model}`", interval(ours, "{:.2f}".format), f"{paper}", gap])
+            rows.append([DATASETS[dataset], f"`{model}`", with_interval(ours, decimals(2)), f"{paper}", gap])
     return table(["Dataset", "Model", "Ours", "Table 8", "Gap"], rows)
 
 
@@ -118,7 +112,7 @@ def index_row(studies, dataset):
     )
     return [
         DATASETS[dataset],
-        interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), "{:.3f}".format),
+        with_interval(over_seeds(index_by_seed(studies, "direct", dataset)).within(1), decimals(3)),
         f"{saturation_index([TABLE_8[model][dataset] for model in studies]):.3f}",
         f"`{judged[dataset].verdict}`",
     ]
@@ -130,15 +124,15 @@ def indices(studies):
 
 
 def claims(studies):
-    """For each: what it is about, an estimate on each later dataset, and how to show and judge one."""
+    """Yields each claim, its model, its estimate on each later dataset, their format and the claimed sign."""
     for model, study in studies.items():
         yield "Generalises better", f"`{model}`", [gain(study, name) for name in LATER], in_points, 1
     for model, study in studies.items():
-        found = [curriculum_less_direct(study, name, "oscillation") for name in LATER]
+        found = [curriculum_minus_direct(study, name, "oscillation") for name in LATER]
         yield "Converges more smoothly", f"`{model}`", found, small, -1
     for one, other in combinations(studies, 2):
-        found = [less(gain(studies[one], name), gain(studies[other], name)) for name in LATER]
-        yield "The smaller model gains more", f"`{one}` less `{other}`", found, in_points, 1
+        found = [minus(gain(studies[one], name), gain(studies[other], name)) for name in LATER]
+        yield "The smaller model gains more", f"`{one}` minus `{other}`", found, in_points, 1
     falls = [index_by_seed(studies, "direct", n) - index_by_seed(studies, "curriculum", n) for n in LATER]
     yield "Keeps models apart", "all three", map(over_seeds, falls), small, 1
     for model, study in studies.items():
@@ -146,11 +140,11 @@ def claims(studies):
 
 
 def small(estimate):
-    return interval(estimate, lambda value: signed(value, 4))
+    return with_interval(estimate, lambda value: signed(value, 4))
 
 
 def times(log_ratio):
-    return interval(log_ratio, lambda value: f"{math.exp(value):.2f}")
+    return with_interval(log_ratio, lambda value: f"{math.exp(value):.2f}")
 
 
 def log_cost(study, dataset):

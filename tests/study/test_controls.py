@@ -8,7 +8,7 @@ from study_kit import ladder, small_study, train_here
 
 from toprung.datasets.cache import resize
 from toprung.store.stages import head_file, load_predictions
-from toprung.study.explanations import cause_of
+from toprung.study.comparisons import cause_of
 from toprung.study.load import StudyResults
 from toprung.study.report.findings import findings, headline
 
@@ -74,7 +74,7 @@ def test_the_curriculum_is_compared_with_each_control(results):
     }
     (matched,) = [found for found in results.comparisons if found.baseline == "matched"]
     assert (matched.steps_ratio, matched.extra_steps) == (1, 0)
-    assert len(findings(results)["What explains a gain?"]) == 1
+    assert len(findings(results)["causes"]) == 1
 
 
 def test_an_earlier_dataset_is_scored_with_its_own_head_and_normalisation(results, folder):
@@ -123,12 +123,11 @@ def test_the_headline_names_every_verdict_and_the_matched_control(results):
         replace(base, baseline="matched", verdict="hurts"),
     ]
     assert headline(replace(results, comparisons=comparisons)) == (
-        "On hard, against direct training, the curriculum easy-only helps mlp; the rest is inconclusive. "
-        "Against as many direct steps, the curriculum hurts mlp."
+        "On hard, the curriculum easy-only beats direct training for mlp; "
+        "the other comparisons are inconclusive. "
+        "Against direct training with as many steps, the curriculum loses for mlp."
     )
-    many = findings(replace(results, comparisons=comparisons[:1] * 20 + comparisons[1:]))[
-        "Does a curriculum help?"
-    ]
+    many = findings(replace(results, comparisons=comparisons[:1] * 20 + comparisons[1:]))["gains"]
     assert (many[0].verdict, many[-1].text) == ("helps", "The tables hold the rest: 12 inconclusive.")
 
 
@@ -138,5 +137,5 @@ def test_a_gain_with_no_control_beside_it_asks_for_the_controls(results):
         findings(replace(results, comparisons=[replace(base, verdict=verdict)], explanations=[]))
         for verdict in ("helps", "inconclusive")
     )
-    assert '"matched" and "reverse"' in gain["What explains a gain?"][0].text
-    assert "What explains a gain?" not in none
+    assert '"matched" and "reverse"' in gain["causes"][0].text
+    assert "causes" not in none

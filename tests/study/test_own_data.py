@@ -160,4 +160,4 @@ def test_a_head_is_not_kept_where_a_class_has_moved(tmp_path):
         np.savez(tmp_path / f"{name}.npz", classes=classes, **arrays)
     plan = plan_job(small_study([tmp_path / "a.npz", tmp_path / "b.npz"]), tmp_path / "out").plan
     assert plan.stages[plan.runs[-1].stage].spec.settings.head == "reset"
-    assert "would take 'good' for another class" in " ".join(plan.warnings)
+    assert "the class 'good' has a different index in each" in " ".join(plan.warnings)

@@ -1,6 +1,7 @@
 import csv
 import re
 import shutil
+from dataclasses import replace
 from statistics import fmean, pstdev
 
 import numpy as np
@@ -11,8 +12,14 @@ from scipy import stats
 from study_kit import ladder, small_study, train_here, write_bars
 
 import toprung
-from toprung.render.tables import csv_text, latex_text, points
+from toprung.render.export import csv_text, latex_text
+from toprung.render.numbers import points
+from toprung.render.report import shown
 from toprung.study.demo import write_ladder
+from toprung.study.folder import EXPORTS
+from toprung.study.report.charts import study_charts
+from toprung.study.report.findings import findings
+from toprung.study.report.layout import study_report
 from toprung.study.report.write import write_report
 
 AWKWARD = "=1+1 </script><img src=x onerror=window.ran=1> 50%_\\input{x}"
@@ -31,8 +38,7 @@ def results(tmp_path_factory):
         recipe={"epochs": 4},
     )
     found = train_here(study, folder / "out")
-    write_report(found)
-    return found
+    return write_report(found)
 
 
 @pytest.mark.parametrize("width", [1200, 375])
@@ -98,14 +104,85 @@ def test_a_half_done_study_is_reported_from_a_moved_folder_without_its_datasets(
     for run in results.runs:
         if run.dataset != "easy" and (run.model, run.seed, run.regime) != ("mlp", 1, "direct"):
             shutil.rmtree(out / "stages" / run.stage)
-    code, printed, _ = cli("report", out)
+    code, _, said = cli("report", out)
     assert code == 0
-    assert "6 of the 20 stages have finished" in printed
+    assert "6 of the 20 stages have finished" in said
     assert "6 of the 20 stages have finished" in (out / "report.html").read_text(encoding="utf-8")
     assert not (out / "figures" / "differences.png").exists()
     shutil.rmtree(out / "stages")
     assert "No run has finished" in cli("report", out)[1]
     assert cli("report", tmp_path)[0] == 2
+
+
+def test_every_export_has_a_known_name_and_the_tables_keep_their_headers(results):
+    written = {path.relative_to(results.folder).as_posix() for path in results.folder.glob("[tf]*/*")}
+    assert written == EXPORTS.keys() - {"tables/order.csv", "tables/order.tex"}
+    headers = {
+        "comparisons": "Model,Dataset,Regime,Baseline,Gain,Low,High,Verdict,Seeds,Steps,Time",
+        "saturation": "Dataset,Regime,mlp,lenet5,S,Verdict",
+        "test-sets": "Dataset,Extra test set,Regime,Model,Own,Extra,Drop,Low,High,Ranking",
+        "claims": "Claim,Model,Dataset,Regime,Difference,Low,High,Unit,Verdict",
+        "forgetting": "Model,Regime,Measure,Points,Low,High",
+        "datasets": "Dataset,Classes,Training,Validation,Test,Flips,Fingerprint",
+        "environments": "Device,Hardware,Threads,Precision,torch,toprung,Stages",
+    }
+    for name, header in headers.items():
+        assert (results.folder / f"tables/{name}.csv").read_text(encoding="utf-8").splitlines()[0] == header
+
+
+def test_the_paper_is_cited_only_for_a_study_of_its_three_datasets(results, tmp_path):
+    named_paper = replace(results, plan=results.plan.model_copy(update={"name": "paper"}))
+    assert "paper's" not in repr(shown(study_report(named_paper).blocks, page=True))
+    assert not any(b"paper" in path.read_bytes() for path in results.folder.glob("tables/*"))
+    assert results.to_json()["claims"]
+
+    names = ["mnist", "fashion-mnist", "cifar10"]
+    datasets = [write_bars(tmp_path / f"{name}.npz", seed=seed) for seed, name in enumerate(names)]
+    papers = train_here(small_study(datasets), tmp_path / "out")
+    assert "the paper's Table 8" in repr(report := study_report(papers))
+    assert "claims" in [table.name for table in report.tables]
+    overfits = next(c for c in papers.claims if (c.claim, c.dataset) == ("overfits less", "cifar10"))
+    claims = [replace(overfits, verdict="contradicted"), replace(overfits, model="vit")]
+    assert findings(replace(papers, claims=claims))["claims"][0].text == (
+        "The paper says that a curriculum overfits less. On cifar10, the curriculum overfits more than "
+        "direct training for mlp, and shows no clear difference for vit."
+    )
+
+
+def colour_scales(spec):
+    """Every mapping of names to colours in a part of a chart."""
+    if isinstance(spec, dict) and spec.get("color", {}) and "field" in spec["color"]:
+        yield dict(zip(spec["color"]["scale"]["domain"], spec["color"]["scale"]["range"], strict=True))
+    for part in [spec["encoding"]] if "encoding" in spec else []:
+        yield from colour_scales(part)
+    for layer in spec.get("layer", []):
+        yield from colour_scales(layer)
+
+
+def test_a_regime_has_one_colour_in_all_charts(results):
+    charts = [chart for chart in results.report.charts if chart.name not in ("confusion", "forgetting")]
+    assert len(charts) == 3
+    colours = {scale[AWKWARD] for chart in charts for scale in colour_scales(chart.panels[0])}
+    assert len(colours) == 1
+
+
+def test_figures_explain_their_line_styles_and_units(results, open_page):
+    page, _ = open_page(results.folder / "report.html")
+    legend = page.locator("#figure-learning-curves .role-legend-label").all_text_contents()
+    assert {"direct", "training", "validation"} <= set(legend)
+    assert "% of the true class" in page.text_content("#figure-confusion .role-legend-title")
+
+
+def test_only_datasets_that_are_trained_in_turn_share_an_axis(results, tmp_path):
+    def datasets_by_panel(found):
+        (chart,) = [chart for chart in study_charts(found)[0] if chart.name == "learning-curves"]
+        return {frozenset(row["dataset"] for row in panel["data"]["values"]) for panel in chart.panels}
+
+    assert datasets_by_panel(results) == {frozenset(["easy", "middle", "hard"])}
+    curricula = {"one": ["easy", "hard"], "other": ["middle", "hard"]}
+    study = small_study(ladder(tmp_path), regimes=["direct"], target="hard", curricula=curricula)
+    apart = datasets_by_panel(train_here(study, tmp_path / "out"))
+    assert apart == {frozenset([name]) for name in ("easy", "middle", "hard")}
 
 
 def test_the_demos_rungs_share_one_split_and_are_made_the_same_each_time(tmp_path):

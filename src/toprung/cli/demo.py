@@ -23,11 +23,11 @@ def demo(out: Path, as_json: bool) -> int:
     """
     from toprung.study.api import carry_out
     from toprung.study.demo import demo_study
-    from toprung.study.folder import STUDY_FILE, earlier_plan
+    from toprung.study.folder import STUDY_FILE
     from toprung.study.request import make_request
 
-    earlier_plan(out)  # refuses a folder that is somebody else's, before the datasets are written into it
+    study = demo_study(out)
     click.echo(f"The demo is an ordinary study. To change it, edit and run {out / STUDY_FILE}.", err=True)
-    results = carry_out(make_request(demo_study(out), name="demo", out=out))
+    results = carry_out(make_request(study, name="demo", out=out))
     show_results(results, as_json)
     return 1 if results.failures else 0

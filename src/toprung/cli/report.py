@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from toprung.cli.options import json_option, print_json
+from toprung.cli.options import json_option
 
 if TYPE_CHECKING:
     from toprung.study.results import Results
@@ -14,15 +14,17 @@ if TYPE_CHECKING:
 @json_option
 def report(folder: Path, as_json: bool) -> None:
     """Rebuild the report of a study, finished or not."""
-    from toprung.study.load import rebuild_report
+    from toprung.study.report.write import refresh_report
 
-    show_results(rebuild_report(folder), as_json)
+    show_results(refresh_report(folder), as_json)
 
 
 def show_results(results: "Results", as_json: bool) -> None:
-    from toprung.render.terminal import open_console
-    from toprung.study.report.write import print_results
+    """Print a study's report, and the path of its page."""
+    from toprung.cli.output import answer
+    from toprung.render.terminal import open_console, print_line
+    from toprung.study.folder import REPORT
+    from toprung.study.report.layout import study_report
 
-    print_results(open_console(stderr=as_json), results)
-    if as_json:
-        print_json(results.to_json())
+    answer(results.report or study_report(results), results.to_json, as_json)
+    print_line(open_console(stderr=as_json), f"\nReport: {results.folder / REPORT}")

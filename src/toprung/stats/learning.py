@@ -1,11 +1,11 @@
-"""What the shape of a learning curve says."""
+"""Measures of learning curves, and of forgetting in a sequence of datasets."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 
 def epochs_to_converge(accuracies: ArrayLike) -> int:
-    """The first epoch, counted from 1, that comes within one point of the best."""
+    """The first epoch, counted from 1, whose accuracy (a fraction) is within 0.01 of the best."""
     curve = np.asarray(accuracies, dtype=np.float64)
     return int(np.argmax(curve >= curve.max() - 0.01 - 1e-12)) + 1
 
@@ -32,6 +32,9 @@ def backward_transfer(matrix: ArrayLike) -> float:
 
 
 def forgetting(matrix: ArrayLike) -> float:
-    """The mean fall on each earlier dataset, from its best before the last stage (Chaudhry et al. 2018)."""
+    """The mean, over the earlier datasets, of the best score before the last stage minus the final score.
+
+    `matrix` is as in `backward_transfer`. As in Chaudhry et al. 2018.
+    """
     scores = np.asarray(matrix, dtype=np.float64)
     return float(np.mean([scores[j:-1, j].max() - scores[-1, j] for j in range(len(scores) - 1)]))

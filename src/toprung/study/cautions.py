@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a study's results."""
+"""Warnings about a study's results: stages that are missing or suspect, and models that learnt nothing."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ from toprung.phrases import some
 from toprung.store.plan import Plan
 from toprung.store.record import Record
 from toprung.store.stages import WEIGHTS, read_predictions
-from toprung.study.runs import Arm, RunResult
+from toprung.study.runs import ArmKey, RunResult
 
 _MOST = 10  # of one kind
 
@@ -19,33 +19,28 @@ _MOST = 10  # of one kind
 def about_stages(
     plan: Plan, records: Mapping[str, Record], damaged: Mapping[str, str], failures: Mapping[str, str]
 ) -> Iterator[str]:
+    """Warnings of unfinished, failed and damaged stages. The last two map a stage's id to what went wrong."""
     if len(records) < len(plan.stages):
-        yield (
-            f"{len(records)} of the {len(plan.stages)} stages have finished. "
-            "The results speak of those alone."
-        )
-    # Causes before the stages that were skipped for them, in case the list is cut short.
+        yield f"{len(records)} of the {len(plan.stages)} stages have finished. The results cover only those."
+    # Failed stages before those that were skipped because of them, in case the list is cut short.
     failed = sorted(failures, key=lambda stage: any(map(failures.get, plan.stages[stage].spec.waits_for)))
     yield from _first_few(
         [f"Failed: {plan.stages[stage].label}. {failures[stage]}" for stage in failed],
         "failed or were skipped. results.json lists them all",
     )
     yield from _first_few(
-        [
-            f"{why}, so that stage is left out. Run the study again to train it anew."
-            for why in damaged.values()
-        ],
+        [f"{why}, so that stage is left out. Run the study again to retrain it." for why in damaged.values()],
         "are damaged",
     )
     if len(precisions := sorted({record.environment.precision for record in records.values()})) > 1:
         yield f"The stages were trained in different precisions: {' and '.join(precisions)}."
     orphans = [
-        f"{plan.stages[stage].label} started from weights that have since been trained anew."
+        f"{plan.stages[stage].label} started from a stage that has since been retrained."
         for stage, record in records.items()
         if (parent := records.get(record.spec.init_from or ""))
         and parent.files[WEIGHTS] != record.started_from
     ]
-    yield from _first_few(orphans, "did so")
+    yield from _first_few(orphans, "started from retrained stages")
 
 
 def _first_few(sentences: list[str], the_rest: str) -> list[str]:
@@ -54,8 +49,8 @@ def _first_few(sentences: list[str], the_rest: str) -> list[str]:
     return [*sentences[:_MOST], f"{len(sentences) - _MOST:,} more stages {the_rest}."]
 
 
-def about_scores(store: Path, plan: Plan, arms: Mapping[Arm, Mapping[int, RunResult]]) -> Iterator[str]:
-    """Models that do no better than always naming the largest class."""
+def about_scores(store: Path, plan: Plan, arms: Mapping[ArmKey, Mapping[int, RunResult]]) -> Iterator[str]:
+    """Warnings of models that do no better than always predicting the largest class."""
     by_dataset: dict[str, list[list[RunResult]]] = defaultdict(list)
     for (_, _, dataset), runs in arms.items():
         by_dataset[dataset].append(list(runs.values()))

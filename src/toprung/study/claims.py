@@ -1,29 +1,36 @@
-"""The paper's claims beside accuracy, each as a difference from direct training with its interval."""
+"""The paper's claims beyond accuracy, each measured as a difference from direct training."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from toprung.stats.proportions import ALPHA
 from toprung.stats.seeds import TTest, over_seeds, over_seeds_and_items
 from toprung.store.spec import Metric
+from toprung.store.stages import read_predictions
 from toprung.study.comparisons import Pairs, gains
 from toprung.study.regimes import CONTROLS, DIRECT
 from toprung.study.runs import RunResult
 
+Support = Literal["supported", "contradicted", "not settled"]
+
+FASTER, SMOOTHER, OVERFITS_LESS = "converges faster", "converges more smoothly", "overfits less"
 SMALLER_GAINS_MORE = "smaller model gains more"
-# Each of these claims says that its measure falls.
+# The unit and the measure of each claim that a curriculum lowers that measure.
 _MEASURES: dict[str, tuple[str, Callable[[RunResult], float | None]]] = {
-    "converges faster": ("epochs", lambda run: run.convergence_epochs),
-    "converges more smoothly": ("loss", lambda run: run.oscillation),
-    "overfits less": ("accuracy", lambda run: run.overfitting),
+    FASTER: ("epochs", lambda run: run.convergence_epochs),
+    SMOOTHER: ("loss", lambda run: run.oscillation),
+    OVERFITS_LESS: ("accuracy", lambda run: run.overfitting),
 }
 
 
 @dataclass(frozen=True)
 class Claim:
+    """One claim, tested for one model, dataset and regime. The difference is the regime minus direct."""
+
     claim: str
     model: str
     dataset: str
@@ -32,63 +39,47 @@ class Claim:
     difference: float
     low: float | None
     high: float | None
-    verdict: Literal["supported", "contradicted", "not settled"]
+    verdict: Support
     seeds: int
     larger_model: str | None = None  # whose gain is subtracted
 
 
-def weigh_claims(
-    store: Path, metric: Metric, paired: Mapping[tuple[str, str, str, str], Pairs]
-) -> Iterator[Claim]:
-    against_direct = [pairs for key, pairs in paired.items() if key[3] == DIRECT and key[2] not in CONTROLS]
+def check_claims(store: Path, metric: Metric, paired: Sequence[Pairs]) -> Iterator[Claim]:
+    """Test each claim on every regime that was compared with direct training, controls aside."""
+    against_direct = [
+        pairs for pairs in paired if pairs[0][1].regime == DIRECT and pairs[0][0].regime not in CONTROLS
+    ]
     for claim, (unit, measure) in _MEASURES.items():
         for pairs in against_direct:
             values = [(measure(run), measure(base)) for run, base in pairs]
-            if differences := [
-                ours - theirs for ours, theirs in values if ours is not None and theirs is not None
-            ]:
-                yield _claim(claim, pairs[0][0], unit, over_seeds(differences), len(differences), sign=-1)
-    rivals: dict[tuple[str, str], list[Pairs]] = defaultdict(list)
+            if differences := [new - old for new, old in values if new is not None and old is not None]:
+                yield _claim(claim, pairs[0][0], unit, over_seeds(differences), len(differences))
+    groups: dict[tuple[str, str], list[Pairs]] = defaultdict(list)
     for pairs in against_direct:
-        rivals[pairs[0][0].dataset, pairs[0][0].regime].append(pairs)
-    for models in rivals.values():
+        groups[pairs[0][0].dataset, pairs[0][0].regime].append(pairs)
+    for models in groups.values():
         small, large = (pick(models, key=lambda pairs: pairs[0][0].parameters) for pick in (min, max))
         seeds = {run.seed for run, _ in small} & {run.seed for run, _ in large}
         if seeds and small is not large:
             (first, strata), (second, _) = [
-                gains(store, metric, [pair for pair in pairs if pair[0].seed in seeds])
+                gains(
+                    partial(read_predictions, store),
+                    metric,
+                    [pair for pair in pairs if pair[0].seed in seeds],
+                )
                 for pairs in (small, large)
             ]
             estimate = over_seeds_and_items(first - second, strata).within(2)
-            yield _claim(
-                SMALLER_GAINS_MORE, small[0][0], "accuracy", estimate, len(seeds), 1, large[0][0].model
-            )
+            yield _claim(SMALLER_GAINS_MORE, small[0][0], "accuracy", estimate, len(seeds), large[0][0].model)
 
 
 def _claim(
-    claim: str,
-    run: RunResult,
-    unit: str,
-    estimate: TTest,
-    seeds: int,
-    sign: int,
-    larger: str | None = None,
+    claim: str, run: RunResult, unit: str, test: TTest, seeds: int, larger: str | None = None
 ) -> Claim:
-    settled = estimate.p is not None and estimate.p <= ALPHA
+    verdict: Support = "not settled"
+    if test.p is not None and test.p <= ALPHA:
+        as_claimed = test.value < 0 if claim in _MEASURES else test.value > 0
+        verdict = "supported" if as_claimed else "contradicted"
     return Claim(
-        claim=claim,
-        model=run.model,
-        dataset=run.dataset,
-        regime=run.regime,
-        unit=unit,
-        difference=estimate.value,
-        low=estimate.ends[0],
-        high=estimate.ends[1],
-        verdict="not settled"
-        if not settled
-        else "supported"
-        if sign * estimate.value > 0
-        else "contradicted",
-        seeds=seeds,
-        larger_model=larger,
+        claim, run.model, run.dataset, run.regime, unit, test.value, *test.ends, verdict, seeds, larger
     )

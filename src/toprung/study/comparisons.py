@@ -1,7 +1,7 @@
-"""Does a regime help? Each one against its baselines, over paired seeds and the same test items."""
+"""Each regime against its baselines, paired by seed and test image, and what explains a gain."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -10,20 +10,25 @@ from typing import Literal
 
 import numpy as np
 
+from toprung.phrases import listed
+from toprung.stats.interval import Interval
 from toprung.stats.paired import holm
 from toprung.stats.proportions import ALPHA
-from toprung.stats.seeds import Strata, Table, TTest, over_seeds_and_items
+from toprung.stats.seeds import ItemScores, Strata, TTest, over_seeds_and_items
 from toprung.store.spec import Metric
 from toprung.store.stages import Predictions, read_predictions
-from toprung.study.regimes import CONTROLS, baselines_of
-from toprung.study.runs import Arm, RunResult
+from toprung.study.regimes import CONTROLS, CURRICULUM, DIRECT, MATCHED, MIXED, REVERSE, baselines_of
+from toprung.study.runs import ArmKey, RunResult
 
-Verdict = Literal["helps", "hurts", "inconclusive"]
+Effect = Literal["helps", "hurts", "inconclusive"]
+Cause = Literal["order", "data", "steps", "unsettled", "no gain"]
 Pairs = Sequence[tuple[RunResult, RunResult]]  # a run and its baseline, for each seed
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """A regime's test score minus its baseline's, for one model and dataset."""
+
     model: str
     dataset: str
     regime: str
@@ -31,21 +36,35 @@ class Comparison:
     difference: float
     low: float | None
     high: float | None
-    verdict: Verdict
+    verdict: Effect
     reason: str
     p: float | None  # before Holm's correction
     seeds: int
     score: float
     baseline_score: float
-    extra_seconds: float  # of training, a seed
+    extra_seconds: float  # of training, as a mean over seeds
     extra_steps: float
     time_ratio: float
     steps_ratio: float
 
+    @property
+    def interval(self) -> Interval:
+        return Interval.of(self.difference, self.low, self.high)
 
-def paired_arms(arms: Mapping[Arm, Mapping[int, RunResult]]) -> dict[tuple[str, str, str, str], Pairs]:
-    """By model, dataset, regime and baseline. Two arms that are the same stage are not compared."""
-    found: dict[tuple[str, str, str, str], Pairs] = {}
+
+@dataclass(frozen=True)
+class Explanation:
+    """Whether a curriculum's gain comes from its order, its extra data or its extra steps."""
+
+    model: str
+    dataset: str
+    cause: Cause
+    reason: str
+
+
+def paired_arms(arms: Mapping[ArmKey, Mapping[int, RunResult]]) -> list[Pairs]:
+    """The paired runs of each arm and each of its baselines. Runs that are the same stage are not paired."""
+    found: list[Pairs] = []
     for (model, regime, dataset), runs in arms.items():
         for baseline in baselines_of(regime):
             base = arms.get((model, baseline, dataset), {})
@@ -55,23 +74,19 @@ def paired_arms(arms: Mapping[Arm, Mapping[int, RunResult]]) -> dict[tuple[str, 
                 if seed in base and run.stage != base[seed].stage
             ]
             if pairs:
-                found[model, dataset, regime, baseline] = pairs
+                found.append(pairs)
     return found
 
 
-def gains(store: Path, metric: Metric, pairs: Pairs) -> tuple[Table, Strata]:
-    """Seeds x items: what the run scored on each test image, less what its baseline did."""
-    return _gains(partial(read_predictions, store), metric, pairs)
-
-
-def _gains(read: Callable[[str], Predictions], metric: Metric, pairs: Pairs) -> tuple[Table, Strata]:
+def gains(read: Callable[[str], Predictions], metric: Metric, pairs: Pairs) -> tuple[ItemScores, Strata]:
+    """Seeds x items: each run's score on each test image minus its baseline's. `read` takes a stage's id."""
     stored = [[read(run.stage) for run in pair] for pair in pairs]
     table = np.stack([run.item_scores(metric) - base.item_scores(metric) for run, base in stored])
     return table, stored[0][0].strata(metric)
 
 
-def verdicts(estimates: Sequence[TTest]) -> list[Verdict]:
-    """After Holm's correction over `estimates`."""
+def verdicts(estimates: Sequence[TTest]) -> list[Effect]:
+    """The verdict on each difference, after Holm's correction over all of them."""
     adjusted = holm(np.array([1.0 if estimate.p is None else estimate.p for estimate in estimates]))
     return [
         "inconclusive" if p > ALPHA else "helps" if estimate.value > 0 else "hurts"
@@ -79,21 +94,21 @@ def verdicts(estimates: Sequence[TTest]) -> list[Verdict]:
     ]
 
 
-def compare(
-    store: Path, metric: Metric, paired: Mapping[tuple[str, str, str, str], Pairs]
-) -> list[Comparison]:
-    # The controls' own gains answer another question, so they do not weigh on the curricula's verdicts.
+def compare(store: Path, metric: Metric, paired: Sequence[Pairs]) -> list[Comparison]:
+    """Test each of `paired`, with Holm's correction within each model and dataset."""
+    # Controls against direct training answer another question, so they are corrected as a family apart.
     families: dict[tuple[str, str, bool], list[Pairs]] = defaultdict(list)
-    for (model, dataset, regime, _), pairs in paired.items():
-        families[model, dataset, regime in CONTROLS].append(pairs)
+    for pairs in paired:
+        run = pairs[0][0]
+        families[run.model, run.dataset, run.regime in CONTROLS].append(pairs)
     return [
         comparison for family in families.values() for comparison in _compare_family(store, metric, family)
     ]
 
 
-def _compare_family(store: Path, metric: Metric, family: Sequence[Pairs]) -> Iterable[Comparison]:
-    read = cache(partial(read_predictions, store))  # a run stands in several of the family's comparisons
-    estimates = [over_seeds_and_items(*_gains(read, metric, pairs)).within(1) for pairs in family]
+def _compare_family(store: Path, metric: Metric, family: Sequence[Pairs]) -> Iterator[Comparison]:
+    read = cache(partial(read_predictions, store))  # a run is in several of the family's comparisons
+    estimates = [over_seeds_and_items(*gains(read, metric, pairs)).within(1) for pairs in family]
     for pairs, estimate, verdict in zip(family, estimates, verdicts(estimates), strict=True):
         runs, bases = zip(*pairs, strict=True)
         seconds, base_seconds = (fmean(run.total_train_seconds for run in arm) for arm in (runs, bases))
@@ -119,7 +134,7 @@ def _compare_family(store: Path, metric: Metric, family: Sequence[Pairs]) -> Ite
         )
 
 
-def _reason(estimate: TTest, verdict: Verdict, seeds: int, family: int) -> str:
+def _reason(estimate: TTest, verdict: Effect, seeds: int, family: int) -> str:
     if verdict != "inconclusive":
         return "The difference is larger than seed noise and test-set noise explain."
     if seeds == 1:
@@ -127,5 +142,56 @@ def _reason(estimate: TTest, verdict: Verdict, seeds: int, family: int) -> str:
     if estimate.p is None:
         return "Every seed gave the same difference on every image, so no noise can be estimated."
     if estimate.p <= ALPHA:
-        return f"The difference does not survive Holm's correction over {family} comparisons."
+        return f"The difference is not significant after Holm's correction for {family} comparisons."
     return "Seed noise and test-set noise can explain the difference."
+
+
+def explain(comparisons: Sequence[Comparison]) -> Iterator[Explanation]:
+    """One for each model and dataset whose curriculum was compared with a control."""
+    groups: dict[tuple[str, str], dict[tuple[str, str], str]] = defaultdict(dict)
+    for found in comparisons:
+        groups[found.model, found.dataset][found.regime, found.baseline] = found.verdict
+    for (model, dataset), effects in groups.items():
+        if any(regime == CURRICULUM and baseline != DIRECT for regime, baseline in effects):
+            cause, reason = cause_of(effects)
+            winners = [
+                name for name in (MATCHED, REVERSE, MIXED) if effects.get((CURRICULUM, name)) == "hurts"
+            ]
+            if winners:
+                reason += f" The curriculum loses to {listed([f'the {name} control' for name in winners])}."
+            yield Explanation(model, dataset, cause, reason)
+
+
+def cause_of(effects: Mapping[tuple[str, str], str]) -> tuple[Cause, str]:
+    """The cause of a gain and a sentence on it, from the verdicts by (regime, baseline).
+
+    A cause needs a significant difference in its favour. A difference that fails to show is not enough.
+    """
+    against = {baseline: effect for (regime, baseline), effect in effects.items() if regime == CURRICULUM}
+    beaten = {baseline for baseline, effect in against.items() if effect == "helps"}
+    if not beaten & {DIRECT, MATCHED}:
+        return (
+            "no gain",
+            "The curriculum shows no clear gain over direct training, so there is none to explain.",
+        )
+    if MATCHED in beaten:
+        evidence = "the curriculum beats direct training with as many steps"
+        if REVERSE in beaten:
+            return "order", f"The order matters: {evidence}, and beats the same datasets in reverse order."
+        order = "Nothing shows that" if REVERSE in against else "Add the reverse control to test whether"
+        return "data", f"The extra data explain the gain: {evidence}. {order} the order matters."
+    if effects.get((MATCHED, DIRECT)) == "helps":
+        return "steps", (
+            "The extra steps can explain the gain: direct training gains from as many steps too, "
+            "and the curriculum does not clearly beat that."
+        )
+    if REVERSE in beaten:
+        return "order", (
+            "The order matters: the curriculum beats the same datasets in reverse order. "
+            "Its extra steps may also play a part."
+        )
+    remedy = "Add seeds." if MATCHED in against else "Add the matched control."
+    return (
+        "unsettled",
+        f"The controls do not show whether extra steps or extra data explain the gain. {remedy}",
+    )

@@ -1,4 +1,4 @@
-"""The demo: an ordinary study on a ladder made from the digits that scikit-learn ships."""
+"""The demo: an ordinary study on three ever harder datasets, made from scikit-learn's digits."""
 
 import io
 from pathlib import Path
@@ -9,9 +9,10 @@ import numpy as np
 from toprung.datasets.cache import resize
 from toprung.datasets.corruptions import CORRUPTIONS, CorruptionSpec, hardened
 from toprung.datasets.splits import train_and_validation
-from toprung.files.write import write_bytes
+from toprung.files.ownership import foreign_files, was_written, write_files
+from toprung.study.folder import STUDY_FILE, adopt_unlisted, earlier_plan, refuse_foreign
 
-# The troubles of `toprung design harden`, at severities that are given and not searched for.
+# Each dataset's corruptions, from those of `toprung design harden`, and their severity.
 _RUNGS = {
     "digits-plain": ((), 0.0),
     "digits-noisy": (("rotation", "shift", "occlusion", "lighting", "noise"), 0.4),
@@ -20,15 +21,23 @@ _RUNGS = {
 
 
 def demo_study(out: Path) -> dict[str, Any]:
-    """Write the three datasets under `out`, and give the study that trains through them."""
+    """Write the datasets into `out`/data, and return the study that trains through them.
+
+    Raises InputError, before anything is written, if the demo would replace a file of the user's.
+    """
+    if earlier_plan(out):
+        adopt_unlisted(out)
+    if not was_written(out, STUDY_FILE):
+        refuse_foreign(out, foreign_files(out, [STUDY_FILE]))
     return {
-        "datasets": write_ladder(out / "data"),
+        "datasets": write_ladder(out),
         "models": ["mlp", "lenet5", "simplecnn"],
         "recipe": {"epochs": 10, "batch_size": 32, "patience": 3, "flip": False, "validation": 0.15},
     }
 
 
-def write_ladder(folder: Path) -> list[Path]:
+def write_ladder(out: Path) -> list[Path]:
+    """Write the datasets into `out`/data, and return their paths. Files that are up to date are left."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -36,16 +45,20 @@ def write_ladder(folder: Path) -> list[Path]:
     train, test = train_and_validation(digits.target, validation=0.4, train_size=None, seed=0)
     small = np.rint(digits.images[..., None] * 255 / 16).astype(np.uint8)
     plain = np.stack([np.pad(resize(image, 24), ((4, 4), (4, 4), (0, 0))) for image in small])
-    for name, (troubles, severity) in _RUNGS.items():
+    changed = {}
+    for name, (corruptions, severity) in _RUNGS.items():
         arrays: dict[str, Any] = {}
         for split, rows in (("train", train), ("test", test)):
-            batches = hardened(plain, rows, CorruptionSpec(troubles, ground=(0,)), severity, split)
+            batches = hardened(plain, rows, CorruptionSpec(corruptions, ground=(0,)), severity, split)
             arrays |= {
                 f"{split}_images": np.concatenate(list(batches)),
                 f"{split}_labels": digits.target[rows],
             }
         np.savez_compressed(buffer := io.BytesIO(), **arrays)
-        path = folder / f"{name}.npz"
+        path = out / "data" / f"{name}.npz"
         if not path.is_file() or path.read_bytes() != buffer.getvalue():
-            write_bytes(path, buffer.getvalue())
-    return [folder / f"{name}.npz" for name in _RUNGS]
+            changed[f"data/{name}.npz"] = buffer.getvalue()
+    refuse_foreign(out, foreign_files(out, changed))
+    adopt_unlisted(out)
+    write_files(out, changed)
+    return [out / "data" / f"{name}.npz" for name in _RUNGS]

@@ -1,4 +1,4 @@
-"""What later stages do to earlier datasets, and what earlier stages give to later ones."""
+"""Forgetting of earlier datasets along a curriculum, and the head start that it gives on later ones."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from toprung.store.stages import read_predictions
 
 @dataclass(frozen=True)
 class HeadStart:
-    """The validation score after a stage's first epoch, less that of direct training after its first."""
+    """The validation score after a stage's first epoch, minus that of direct training after its first."""
 
     dataset: str
     after: str
@@ -27,6 +27,8 @@ class HeadStart:
 
 @dataclass(frozen=True)
 class Forgetting:
+    """One model's scores along one regime's sequence of datasets, as means over seeds."""
+
     model: str
     regime: str
     datasets: Sequence[str]
@@ -38,11 +40,12 @@ class Forgetting:
 
 
 def measure_forgetting(store: Path, plan: Plan, records: Mapping[str, Record]) -> Iterator[Forgetting]:
+    """One for each model and regime, over the seeds whose stages have all finished."""
     groups: dict[tuple[str, str], list[tuple[DatasetChain, NDArray[np.float64]]]] = defaultdict(list)
     for ladder in plan.ladders:
-        if (matrix := _matrix(store, plan, records, ladder)) is not None:
+        if (matrix := _score_matrix(store, plan, records, ladder)) is not None:
             groups[ladder.model, ladder.regime].append((ladder, matrix))
-    # A first stage is direct training on its dataset, in whichever regime it stands.
+    # A first stage is direct training on its dataset, whichever regime it belongs to.
     direct = {
         (planned.spec.model, planned.datasets, planned.spec.seed): records[stage]
         for stage, planned in plan.stages.items()
@@ -73,9 +76,10 @@ def measure_forgetting(store: Path, plan: Plan, records: Mapping[str, Record]) -
         )
 
 
-def _matrix(
+def _score_matrix(
     store: Path, plan: Plan, records: Mapping[str, Record], ladder: DatasetChain
 ) -> NDArray[np.float64] | None:
+    """One seed's `Forgetting.matrix`, or None if a stage or a score is missing."""
     if not records.keys() >= set(ladder.chain):
         return None
     matrix = np.full((len(ladder.chain),) * 2, np.nan)

@@ -1,5 +1,6 @@
 """A study's results for use in Python."""
 
+import logging
 import os
 from dataclasses import fields
 from pathlib import Path
@@ -11,8 +12,9 @@ from toprung.store.record import Epoch
 from toprung.store.stages import read_predictions, whole_record
 from toprung.study.claims import Claim
 from toprung.study.comparisons import Comparison
+from toprung.study.folder import REPORT
 from toprung.study.report.findings import findings, headline
-from toprung.study.report.write import REPORT, RUN_COLUMNS, write_report
+from toprung.study.report.write import RUN_COLUMNS, write_report
 from toprung.study.results import Results, collect, run_row
 from toprung.study.runs import RunResult
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import nn
 
+log = logging.getLogger("toprung")
 _KEYS = ["model", "regime", "dataset", "seed"]
 
 
@@ -44,6 +47,7 @@ class StudyResults:
 
     @property
     def report(self) -> Path:
+        """The path of report.html."""
         return self.folder / REPORT
 
     @property
@@ -56,15 +60,17 @@ class StudyResults:
 
     @property
     def failures(self) -> dict[str, str]:
-        """Why each failed stage did, by its id."""
+        """The error of each failed stage, by its id."""
         return dict(self._results.failures)
 
     @property
     def runs(self) -> "DataFrame":
+        """One row for each model, regime, dataset and seed, as in results.csv."""
         return _frame([run_row(run) for run in self._results.runs], RUN_COLUMNS)
 
     @property
     def epochs(self) -> "DataFrame":
+        """One row for each epoch of each run's last stage."""
         rows = [
             vars(run) | {"epoch": number} | epoch.model_dump()
             for run in self._results.runs
@@ -74,16 +80,19 @@ class StudyResults:
 
     @property
     def comparisons(self) -> "DataFrame":
+        """One row for each model, dataset, regime and baseline."""
         return _frame(
             list(map(vars, self._results.comparisons)), [field.name for field in fields(Comparison)]
         )
 
     @property
     def claims(self) -> "DataFrame":
+        """Convergence, overfitting and gain by model size: each regime minus direct training."""
         return _frame(list(map(vars, self._results.claims)), [field.name for field in fields(Claim)])
 
     @property
     def saturation(self) -> "DataFrame":
+        """One row for each dataset and regime: whether its test split tells the models apart."""
         rows = [
             vars(benchmark) | {"dataset": dataset, "regime": regime}
             for (dataset, regime), benchmark in self._results.saturation.items()
@@ -152,7 +161,7 @@ class StudyResults:
             runs = [run for run in runs if value in (None, getattr(run, key))]
             if not runs:
                 raise InputError(
-                    f"No such finished run has the {key} {value!r}. {suggest(str(value), choices)}"
+                    f"No finished run of that kind has the {key} {value!r}. {suggest(str(value), choices)}"
                 )
         return runs[0]
 
@@ -163,6 +172,9 @@ def load_results(folder: str | os.PathLike[str]) -> StudyResults:
 
 
 def rebuild_report(folder: Path) -> Results:
+    """Collect and write the results at the end of a run. Files that could not be written are logged."""
     results = collect(folder)
-    write_report(results)
-    return results
+    written = write_report(results)
+    for warning in written.warnings[len(results.warnings) :]:
+        log.warning("%s", warning)
+    return written

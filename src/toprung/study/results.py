@@ -1,22 +1,24 @@
-"""Everything that an output folder has to say, from whichever of its stages have finished."""
+"""A study's results, computed from whichever of its stages have finished."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from toprung.errors import InputError
 from toprung.evaluation.judge import judge
 from toprung.evaluation.result import Benchmark
 from toprung.files.strict_json import plain_data
+from toprung.render.report import Report
 from toprung.scores.study_folder import study_responses
 from toprung.store.plan import Plan, finished_records, read_plan, store_of
 from toprung.store.record import FORMAT, Record
 from toprung.study.cautions import about_scores, about_stages
-from toprung.study.claims import Claim, weigh_claims
-from toprung.study.comparisons import Comparison, compare, paired_arms
-from toprung.study.explanations import Explanation, explain
+from toprung.study.claims import Claim, check_claims
+from toprung.study.comparisons import Comparison, Explanation, compare, explain, paired_arms
+from toprung.study.folder import STAGES, store_remedy
 from toprung.study.forgetting import Forgetting, measure_forgetting
-from toprung.study.runs import Arm, RunResult, by_arm, measure_run
+from toprung.study.runs import ArmKey, RunResult, by_arm, measure_run
 from toprung.study.shifts import Shift, measure_shifts
 
 
@@ -27,7 +29,7 @@ class Results:
     plan: Plan
     records: Mapping[str, Record]
     runs: Sequence[RunResult]
-    arms: Mapping[Arm, Mapping[int, RunResult]]
+    arms: Mapping[ArmKey, Mapping[int, RunResult]]
     comparisons: Sequence[Comparison]
     explanations: Sequence[Explanation]
     forgetting: Sequence[Forgetting]
@@ -36,6 +38,7 @@ class Results:
     saturation: Mapping[tuple[str, str], Benchmark]  # by dataset and regime
     failures: Mapping[str, str]  # stage -> why
     warnings: Sequence[str]
+    report: Report | None = None  # set by `write_report`
 
     @property
     def stages_reused(self) -> int:
@@ -46,6 +49,7 @@ class Results:
         return len(self.records) - self.stages_reused
 
     def to_json(self) -> dict[str, Any]:
+        """The content of results.json."""
         document = {
             "format": FORMAT,
             "stages": len(self.plan.stages),
@@ -71,7 +75,9 @@ class Results:
             "warnings": self.warnings,
         }
         plain = dict(plain_data(document))
-        for row, run in zip(plain["runs"], self.runs, strict=True):  # the bulk of it, and plain already
+        for row, run in zip(
+            plain["runs"], self.runs, strict=True
+        ):  # most of the document, so it skips plain_data
             row["epochs"] = [dict(vars(epoch)) for epoch in run.epochs]
         return plain
 
@@ -87,9 +93,15 @@ def run_row(run: RunResult) -> dict[str, Any]:
 
 
 def collect(folder: Path) -> Results:
+    """Read an output folder and its store, and compute all results. Nothing is written."""
     folder = folder.resolve()
     plan = read_plan(folder)
     store = store_of(folder, plan)
+    if not store.is_dir() and store != folder / STAGES:
+        raise InputError(
+            f"The study in {folder} keeps its stages in the store {store}, which is missing. "
+            + store_remedy(folder)
+        )
     records, damaged = finished_records(store, plan)
     runs = [
         measure_run(plan, run, records) for run in plan.runs if all(stage in records for stage in run.chain)
@@ -110,7 +122,7 @@ def collect(folder: Path) -> Results:
         explanations=list(explain(comparisons)),
         forgetting=list(measure_forgetting(store, plan, records)),
         shifts=list(measure_shifts(store, plan, records)),
-        claims=list(weigh_claims(store, plan.metric, paired)),
+        claims=list(check_claims(store, plan.metric, paired)),
         saturation={key: judge(source) for key, source in responses.items()},
         failures=failures,
         warnings=[

@@ -8,11 +8,13 @@ from toprung.stats.learning import epochs_to_converge, oscillation
 from toprung.store.plan import Plan, Run
 from toprung.store.record import Epoch, Record
 
-Arm = tuple[str, str, str]  # model, regime, dataset
+ArmKey = tuple[str, str, str]  # model, regime, dataset
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """One model, regime and seed, scored on one dataset. The fields are the columns of results.csv."""
+
     model: str
     regime: str
     dataset: str
@@ -27,16 +29,17 @@ class RunResult:
     best_epoch: int
     train_seconds: float  # this stage's training passes
     steps: int
-    total_train_seconds: float  # with those of the stages before it
+    total_train_seconds: float  # including the stages before it
     total_steps: int
     convergence_epochs: int
     convergence_steps: int
     oscillation: float | None
-    overfitting: float  # training less validation score, at the best epoch
+    overfitting: float  # training minus validation score, at the best epoch
     epochs: tuple[Epoch, ...]
 
 
 def measure_run(plan: Plan, run: Run, records: Mapping[str, Record]) -> RunResult:
+    """Measure a run from the records of its stages, which must all have finished."""
     record, chain = records[run.stage], [records[stage] for stage in run.chain]
     outcome, best = record.outcomes[-1], record.epochs[record.best_epoch - 1]
     converged = epochs_to_converge([epoch.val_score for epoch in record.epochs])
@@ -65,9 +68,9 @@ def measure_run(plan: Plan, run: Run, records: Mapping[str, Record]) -> RunResul
     )
 
 
-def by_arm(runs: Iterable[RunResult]) -> dict[Arm, dict[int, RunResult]]:
-    """Each model, regime and dataset, with its runs by seed."""
-    arms: dict[Arm, dict[int, RunResult]] = defaultdict(dict)
+def by_arm(runs: Iterable[RunResult]) -> dict[ArmKey, dict[int, RunResult]]:
+    """Group runs by (model, regime, dataset), and within that by seed."""
+    arms: dict[ArmKey, dict[int, RunResult]] = defaultdict(dict)
     for run in runs:
         arms[run.model, run.regime, run.dataset][run.seed] = run
     return dict(arms)

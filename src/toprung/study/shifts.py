@@ -1,4 +1,4 @@
-"""How the models fare on a dataset's extra test sets, and whether their ranking holds there."""
+"""Scores on a dataset's extra test sets, and whether the models' ranking holds there."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from toprung.stats.seeds import Strata, Table, TTest, across_test_sets, over_seeds_and_items
+from toprung.stats.seeds import ItemScores, Strata, TTest, across_test_sets, over_seeds_and_items
 from toprung.store.evaluations import on_test_sets
 from toprung.store.plan import Plan
 from toprung.store.record import Record
@@ -16,20 +16,24 @@ from toprung.store.spec import Metric
 from toprung.store.stages import Predictions, read_predictions
 from toprung.study.comparisons import verdicts
 
-Scored = tuple[Table, Strata]  # seeds x items, and their classes where those count
+Scored = tuple[ItemScores, Strata]
 _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
 class Drop:
+    """One model's score on a dataset's own test split and on an extra test set."""
+
     model: str
     own_score: float
     score: float
-    drop: TTest  # own less extra
+    drop: TTest  # own_score minus score
 
 
 @dataclass(frozen=True)
 class Shift:
+    """The models of one regime on one extra test set."""
+
     dataset: str
     regime: str
     test_set: str
@@ -41,15 +45,15 @@ class Shift:
 
 
 def measure_shifts(store: Path, plan: Plan, records: Mapping[str, Record]) -> Iterator[Shift]:
+    """One for each dataset, regime and extra test set, over the seeds that all its models have finished."""
     groups: dict[tuple[str, str, str], dict[str, dict[int, Sequence[Predictions]]]] = {}
     for run in plan.runs:
         for name, evaluation in on_test_sets(plan, run).items():
             if extra := evaluation.read(store, records):
                 sides = _comparable(read_predictions(store, run.stage), extra, plan.metric)
                 if len(sides[0].labels):
-                    groups.setdefault((run.dataset, run.regime, name), {}).setdefault(run.model, {})[
-                        run.seed
-                    ] = sides
+                    by_model = groups.setdefault((run.dataset, run.regime, name), {})
+                    by_model.setdefault(run.model, {})[run.seed] = sides
     for key, by_model in groups.items():
         if seeds := [seed for seed in plan.seeds if all(seed in found for found in by_model.values())]:
             own, extra_side = (

@@ -1,1 +1,1 @@
-"""A study's findings, tables, charts and progress."""
+"""A study's Report: its findings, tables and charts, their layout, and the files made of it."""

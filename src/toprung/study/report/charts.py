@@ -1,0 +1,330 @@
+"""A study's results as charts. A regime has the same colour in all of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from itertools import cycle, product
+from statistics import fmean
+
+import numpy as np
+
+from toprung.render.charts import PALETTE, colour, forest, number
+from toprung.render.report import Chart, Spec
+from toprung.store.plan import DatasetInfo
+from toprung.store.record import Epoch
+from toprung.store.stages import read_predictions
+from toprung.study.comparisons import Comparison
+from toprung.study.regimes import REVERSE
+from toprung.study.report.findings import metric_name, regime_phrase
+from toprung.study.results import Results
+from toprung.study.runs import RunResult
+
+_MOST_PANELS = 24
+_MOST_ROWS = 24  # in one panel of differences
+_MOST_MARKS = 150  # in one panel of runs
+_MOST_SHAPES = 8
+_MOST_CURVE_MODELS = 12
+_MOST_CLASSES = 20  # in a confusion matrix
+_COLOURS = [*PALETTE, "#332288", "#882255", "#44aa99", "#8c564b", "#aa4499", "#117733", "#000000", "#ee8866"]
+_BLUES = {"domain": [0, 1], "range": ["#ffffff", "#005a8e"], "interpolate": "rgb"}
+
+
+def study_charts(results: Results) -> tuple[list[Chart], list[str]]:
+    """Every chart, and a warning for each that could not be built."""
+    builders = {
+        "differences": _differences,
+        "learning-curves": _learning_curves,
+        "accuracy-against-compute": _compute,
+        "confusion": _confusion,
+        "forgetting": _forgetting,
+    }
+    charts, warnings = [], []
+    for name, build in builders.items():
+        try:
+            charts.append(build(name, results))
+        except Exception as error:  # whatever goes wrong, it must not cost the rest of the report
+            warnings.append(f"The chart {name} is left out, because building it failed: {error!r}.")
+    return charts, warnings
+
+
+def _regime_colours(results: Results, shown: Collection[str]) -> dict[str, str]:
+    colours = zip(results.plan.regimes, cycle(_COLOURS))
+    return {regime: code for regime, code in colours if regime in shown}
+
+
+def _differences(name: str, results: Results) -> Chart:
+    """A forest plot for each dataset and baseline, or for each regime too where that would be crowded."""
+    sizes = Counter((found.dataset, found.baseline) for found in results.comparisons)
+    groups: dict[tuple[str, str, str], list[Comparison]] = defaultdict(list)
+    for info, found in product(reversed(results.plan.datasets), results.comparisons):
+        if found.dataset == info.name:
+            crowded = sizes[found.dataset, found.baseline] > _MOST_ROWS
+            groups[found.dataset, found.baseline, found.regime if crowded else ""].append(found)
+    drawn = [group[:_MOST_ROWS] for group in list(groups.values())[:_MOST_PANELS]]
+    colours = _regime_colours(results, {found.regime for group in drawn for found in group})
+    panels = []
+    for group in drawn:
+        first, varied = group[0], len({found.regime for found in group}) > 1
+        rows = [(f"{c.model}, {c.regime}" if varied else c.model, c.interval, c.regime) for c in group]
+        subtitle = f"{'each regime' if varied else first.regime} minus {regime_phrase(first.baseline)}"
+        axis = {"tickCount": 5, "labelExpr": "format(100 * datum.value, '~g')"}
+        title = f"Difference in test {metric_name(results)} (points)"
+        panel = forest(rows, title, "%", groups=colours, zero_line=True, axis=axis)
+        panels.append(panel | {"title": {"text": first.dataset, "subtitle": subtitle}})
+    caption = (
+        "Right of zero favours the regime. Lines are 95% intervals before Holm's correction. "
+        "With one seed there are none."
+    )
+    if (shown := sum(map(len, drawn))) < len(results.comparisons):
+        caption += f" The first {shown} of the {len(results.comparisons):,} comparisons are drawn."
+    return Chart(name, "What each regime gains", caption, panels, columns=min(2, len(panels)))
+
+
+def _learning_curves(name: str, results: Results) -> Chart:
+    """Datasets share an axis only if every curriculum trains through all of them in the study's order."""
+    order = tuple(info.name for info in results.plan.datasets)
+    in_sequence = {chain.datasets for chain in results.plan.ladders if chain.regime != REVERSE} == {order}
+    axes = [order] if in_sequence else [(dataset,) for dataset in order]
+    models = list(dict.fromkeys(run.model for run in results.runs))
+    most = min(_MOST_CURVE_MODELS, max(1, _MOST_PANELS // len(axes)))
+    panels = [
+        panel
+        for model, datasets, measure in product(models[:most], axes, ["score", "loss"])
+        if (panel := _curve_panel(results, model, datasets, measure))
+    ]
+    caption = (
+        "Means over the seeds that are still training. Bands show the range of their validation values. "
+        "A stage that several regimes share is drawn once, and only the last stage of a control is drawn."
+    )
+    if in_sequence:
+        caption += " A vertical line starts each dataset: direct training starts afresh there."
+    if len(models) > most:
+        caption += f" The first {most} of the {len(models)} models are shown."
+    return Chart(name, "Learning curves", caption, panels, columns=2)
+
+
+def _epoch_logs(results: Results, model: str, dataset: str) -> dict[str, list[Sequence[Epoch]]]:
+    """By regime, each seed's epochs on this dataset, also where a curriculum only passes through it."""
+    scored = [(run.regime, run.stage) for run in results.runs if (run.model, run.dataset) == (model, dataset)]
+    passed = [
+        (chain.regime, chain.chain[chain.datasets.index(dataset)])
+        for chain in results.plan.ladders
+        if chain.model == model and chain.regime != REVERSE and dataset in chain.datasets
+    ]
+    logs, seen = defaultdict(list), set()
+    for regime, stage in (*scored, *passed):
+        if stage in results.records and stage not in seen:
+            logs[regime].append(results.records[stage].epochs)
+            seen.add(stage)
+    return dict(logs)
+
+
+def _curve_rows(logs: Sequence[Sequence[Epoch]], measure: str) -> list[Spec]:
+    """A row for each epoch, over the seeds that reached it."""
+    rows = []
+    for index in range(max(map(len, logs))):
+        epochs = [log[index] for log in logs if index < len(log)]
+        values = [getattr(epoch, f"val_{measure}") for epoch in epochs]
+        training = fmean(getattr(epoch, f"train_{measure}") for epoch in epochs)
+        numbers = {"validation": fmean(values), "low": min(values), "high": max(values), "training": training}
+        rows.append({"epoch": index + 1, "seeds": len(epochs)} | {k: round(v, 4) for k, v in numbers.items()})
+    return rows
+
+
+def _curve_panel(results: Results, model: str, datasets: Sequence[str], measure: str) -> Spec | None:
+    rows: list[Spec] = []
+    stages, end = [], 0
+    for dataset in datasets:
+        start = end
+        for regime, logs in _epoch_logs(results, model, dataset).items():
+            for row in _curve_rows(logs, measure):
+                rows.append(row | {"x": start + row["epoch"], "regime": regime, "dataset": dataset})
+                end = max(end, rows[-1]["x"])
+        if end > start:
+            stages.append({"x": start + 0.5, "epochs": end - start, "dataset": dataset})
+    if not rows:
+        return None
+    x = number(
+        "x",
+        "Epoch, stage after stage" if len(datasets) > 1 else "Epoch",
+        scale={"domain": [0.5, end + 0.5], "nice": False, "zero": False},
+        axis={"grid": False, "tickMinStep": 1, "format": "d", "tickCount": min(end, 8)},
+    )
+    name, format = (metric_name(results), "%") if measure == "score" else (measure, "~f")
+    regime = colour("regime", _regime_colours(results, results.plan.regimes))
+
+    def series(mark: Spec, field: str, **more: object) -> Spec:
+        y = number(field, name.capitalize(), scale={"zero": False}, axis={"format": format})
+        return {
+            "mark": mark,
+            "encoding": {"x": x, "y": y, "color": regime, "detail": {"field": "dataset"}, **more},
+        }
+
+    splits = ["validation", "training"]
+    dashes = {"field": "key", "type": "nominal", "scale": {"domain": splits, "range": [[1, 0], [3, 3]]}}
+    dashes["legend"] = {"symbolType": "stroke", "symbolStrokeColor": "#333", "symbolSize": 300}
+    tooltip = [{"field": key} for key in ("dataset", "regime", "epoch", *splits, "seeds")]
+    layers = [
+        series({"type": "area", "opacity": 0.18}, "low", y2={"field": "high"}),
+        series({"type": "line", "strokeWidth": 1.5}, "value", strokeDash=dashes)
+        | {"transform": [{"fold": splits}]},
+        series({"type": "circle", "size": 12, "opacity": 1}, "validation", tooltip=tooltip),
+    ]
+    if len(datasets) > 1:
+        # A name is cut to its stage's width. `width` is 0 in an image, whose panels are 280 wide.
+        limit = {"expr": f"max(1, (width || 280) * datum.epochs / {end} - 6)"}
+        label = {"type": "text", "align": "left", "dx": 4, "dy": -7, "color": "#586270", "limit": limit}
+        names = {"x": x, "y": {"value": 0}, "text": {"field": "dataset"}}
+        layers += [
+            {"data": {"values": stages}, "mark": {"type": "rule", "color": "#aab"}, "encoding": {"x": x}},
+            {"data": {"values": stages}, "mark": label, "encoding": names},
+        ]
+    title = f"{model}: {name}" if len(datasets) > 1 else f"{model} on {datasets[0]}: {name}"
+    return {"title": title, "data": {"values": rows}, "height": 190, "layer": layers}
+
+
+def _compute(name: str, results: Results) -> Chart:
+    models = list(results.plan.models)
+    crowded = max(Counter(run.dataset for run in results.runs).values(), default=0) > _MOST_MARKS
+    marks = (
+        [list(runs.values()) for runs in results.arms.values()] if crowded else [[r] for r in results.runs]
+    )
+    # A stage that regimes share is drawn once, in the colour of the first.
+    marks = list({runs[0].stage: runs for runs in reversed(marks)}.values())
+    encoding = {
+        "x": number(
+            "seconds",
+            "Training time (s)",
+            scale={"type": "log", "nice": False, "padding": 14},
+            axis={"labelExpr": "format(datum.value, '~g')", "labelOverlap": "greedy", "labelSeparation": 10},
+        ),
+        "y": number(
+            "score",
+            f"Test {metric_name(results)}",
+            scale={"zero": False, "padding": 10},
+            axis={"format": ".1%", "tickCount": 5},
+        ),
+        "color": colour("regime", _regime_colours(results, results.plan.regimes)),
+        "tooltip": [
+            *({"field": key} for key in ("model", "regime", "seed")),
+            number("score", "score", format=".2%"),
+        ],
+    }
+    if 1 < len(models) <= _MOST_SHAPES:
+        encoding["shape"] = colour("model", models)
+    panels = []
+    for info in results.plan.datasets:
+        rows = [
+            {
+                "model": runs[0].model,
+                "regime": runs[0].regime,
+                "seed": f"mean of {len(runs)}" if crowded else runs[0].seed,
+                "seconds": fmean(run.total_train_seconds for run in runs),
+                "score": fmean(run.test_score for run in runs),
+            }
+            for runs in marks
+            if runs[0].dataset == info.name
+        ]
+        if rows:
+            panel = {"title": info.name, "data": {"values": rows}, "height": 200}
+            panels.append(panel | {"mark": {"type": "point", "size": 60}, "encoding": encoding})
+    caption = (
+        f"Each mark is {'a mean over seeds' if crowded else 'one run'}. "
+        "Time includes the earlier stages, and depends on what else the machine was doing."
+    )
+    if len(models) > _MOST_SHAPES:
+        caption += " Point at a mark to see its model."
+    return Chart(name, "Accuracy against compute", caption, panels, columns=min(3, len(panels)))
+
+
+def _confusion(name: str, results: Results) -> Chart:
+    def validation(runs: Sequence[RunResult]) -> float:
+        return fmean(run.epochs[run.best_epoch - 1].val_score for run in runs)
+
+    panels = []
+    for info in results.plan.datasets:
+        if arms := [list(runs.values()) for arm, runs in results.arms.items() if arm[2] == info.name]:
+            panels.append(_confusion_panel(results, info, max(arms, key=validation)))
+    caption = (
+        "How each true class's test images were classified, in percent over all seeds. "
+        "Each panel shows the model and regime with the best validation score."
+    )
+    if any(len(info.classes) > _MOST_CLASSES for info in results.plan.datasets):
+        caption += f" At most {_MOST_CLASSES} classes are shown: those with the most errors."
+    return Chart(name, "Confusion matrices", caption, panels, columns=min(3, len(panels)))
+
+
+def _confusion_panel(results: Results, info: DatasetInfo, runs: Sequence[RunResult]) -> Spec:
+    stored = [read_predictions(results.store, run.stage) for run in runs]
+    labels = np.concatenate([each.labels for each in stored])
+    predicted = np.concatenate([each.predicted for each in stored])
+    errors = np.bincount(labels[labels != predicted], minlength=len(info.classes))
+    shown = sorted(np.argsort(-errors, kind="stable")[:_MOST_CLASSES].tolist())
+    rows = [
+        {
+            "y": info.classes[true],
+            "x": info.classes[guess],
+            "share": round(float(np.mean(guesses == guess)), 4),
+        }
+        for true in shown
+        if len(guesses := predicted[labels == true])
+        for guess in shown
+    ]
+    classes = [info.classes[label] for label in shown]
+    panel = _heat_map(rows, classes, "Predicted class", "True class", "% of the true class's test images")
+    return panel | {
+        "title": {"text": info.name, "subtitle": f"{runs[0].model}, {runs[0].regime}"},
+        "height": 240,
+    }
+
+
+def _forgetting(name: str, results: Results) -> Chart:
+    panels = []
+    for found in results.forgetting[:_MOST_PANELS]:
+        rows = [
+            {"y": found.datasets[after], "x": found.datasets[on], "share": found.matrix[after, on]}
+            for after in range(len(found.datasets))
+            for on in range(after + 1)
+        ]
+        panel = _heat_map(
+            rows, found.datasets, "Scored on", "After training on", f"Test {metric_name(results)}"
+        )
+        panels.append(panel | {"title": f"{found.model}, {found.regime}", "height": 36 * len(found.datasets)})
+    caption = (
+        f"Test {metric_name(results)} after each stage, as a mean over seeds. "
+        "An earlier dataset is scored with its own saved head and normalisation."
+    )
+    if len(results.forgetting) > _MOST_PANELS:
+        caption += f" The first {_MOST_PANELS} models and regimes are shown."
+    return Chart(name, "What each stage forgets", caption, panels, columns=min(3, len(panels)))
+
+
+def _heat_map(rows: list[Spec], names: Sequence[str], x_title: str, y_title: str, unit: str) -> Spec:
+    """A square grid of rows with x, y and a share. Cells show it in percent where there is room."""
+    order = {"type": "nominal", "scale": {"domain": names}}
+    angle = -45 if max(map(len, names)) > 2 else 0
+    encoding = {
+        "x": order | {"field": "x", "title": x_title, "axis": {"labelLimit": 90, "labelAngle": angle}},
+        "y": order | {"field": "y", "title": y_title, "axis": {"labelLimit": 90}},
+        "tooltip": [
+            {"field": "y", "title": y_title},
+            {"field": "x", "title": x_title},
+            number("share", unit, format=".1%"),
+        ],
+    }
+    legend = {"title": unit, "titleFontWeight": "normal", "format": ".0%", "values": [0, 0.25, 0.5, 1]}
+    shade = number("share", unit, scale=_BLUES | {"type": "sqrt"}, legend=legend | {"gradientLength": 180})
+    layers: list[Spec] = [{"mark": "rect", "encoding": {"color": shade}}]
+    if len(names) <= 12:
+        roomy = len(names) <= 5
+        text = (
+            "format(datum.share, '.1%')" if roomy else "datum.share < 0.005 ? '' : round(100 * datum.share)"
+        )
+        ink = {"condition": {"test": "datum.share > 0.4", "value": "white"}, "value": "#1c2430"}
+        layers.append(
+            {
+                "transform": [{"calculate": text, "as": "text"}],
+                "mark": {"type": "text", "fontSize": 11 if roomy else 9},
+                "encoding": {"text": {"field": "text"}, "color": ink},
+            }
+        )
+    return {"data": {"values": rows}, "encoding": encoding, "layer": layers}
