@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from toprung.execution import resources
@@ -22,13 +23,13 @@ def test_workers_keep_within_the_physical_cores_and_a_containers_limits(monkeypa
     monkeypatch.setattr("joblib.cpu_count", lambda: 8)
     assert slots(chains=2) == slots(threads=4) == [Slot("cpu", 4)] * 2
     assert [slot.device for slot in slots(["cuda:0", "cuda:1"])] == ["cuda:0", "cuda:1"] * 3
-    monkeypatch.setattr("proclimits.get_memory_budget", lambda: SimpleNamespace(limit=3 * GB))
+    monkeypatch.setattr("proclimits.describe", lambda: SimpleNamespace(raw_memory_limit=3 * GB))
     assert slots(stage_bytes=GB) == [Slot("cpu", 4)] * 2
 
 
 def test_this_machine_has_cores_and_memory():
     assert resources.usable_cores() >= 1
-    assert resources.usable_memory() > GB / 2
+    assert GB / 2 < resources.usable_memory() <= psutil.virtual_memory().total
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,9 @@ def usable_cores() -> int:
 def usable_memory() -> int:
     """In bytes, the limit of this process's container or batch job, or else the machine's memory."""
     # Not what is free just now: the thread count follows from this, and must not vary between runs.
-    budget = proclimits.get_memory_budget()
-    return budget.limit if budget else psutil.virtual_memory().total
+    total = psutil.virtual_memory().total
+    # The raw limit, since proclimits reports no budget in a sandbox that hides the memory in use.
+    return min(total, proclimits.describe().raw_memory_limit or total)
 
 
 def local_slots(
