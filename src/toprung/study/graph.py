@@ -112,8 +112,8 @@ class StageGraph:
         places = {name: place for place, name in enumerate(old)}
         if moved := [name for place, name in enumerate(new) if places.get(name, place) != place]:
             self.warnings.append(
-                f"The head is reset between {earlier} and {later}, whose classes are in different orders, "
-                f"since a kept head would take '{moved[0]}' for another class."
+                f"The head is reset between {earlier} and {later}, "
+                f"since the class '{moved[0]}' has a different index in each."
             )
             return "reset"
         return "keep"
