@@ -17,4 +17,4 @@ def cluster(tmp_path):
 @pytest.fixture(autouse=True)
 def _no_image_files(monkeypatch):
     """Drawing them takes longer than these tests' stages do."""
-    monkeypatch.setattr("toprung.study.report.write.save_figure", lambda figure, folder: None)
+    monkeypatch.setattr("toprung.study.report.write.chart_files", lambda charts: ({}, []))
