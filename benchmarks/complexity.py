@@ -114,7 +114,7 @@ def beside_peers(python):
         value, seconds = theirs[key]
         ratio = seconds / min(timeit.repeat(work, number=1, repeat=3))
         lines.append([title, peer, f"{work():.5f}", f"{value:.5f}", f"{ratio:.2g}"])
-    table(["Measure", "Peer", "toprung", "Peer's value", "Peer's time over ours"], lines)
+    table(["Measure", "Peer", "toprung", "Peer's value", "Peer's time / ours"], lines)
 
 
 if __name__ == "__main__":

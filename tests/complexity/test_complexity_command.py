@@ -108,7 +108,7 @@ def test_the_page_is_offline_and_keeps_names_as_text(cli, save, tmp_path, open_p
     page, trouble = open_page(tmp_path / "page.html", width=390)
     assert trouble == []
     captions = page.locator(".samples > div").all_inner_texts()
-    assert {name for caption in captions for name in caption.partition(": ")[2].split(" / ")} == set(MARKUP)
+    assert {name for caption in captions for name in caption.partition(": ")[0].split(" / ")} == set(MARKUP)
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [3] * 6
     assert page.locator("#figure-difficulty .mark-symbol path").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +33,13 @@ def saturation(inputs: tuple[str, ...], html: Path | None, as_json: bool, **opti
     """
     from toprung.cli.output import answer
     from toprung.evaluation.saturation import saturation as judge_inputs
-    from toprung.evaluation.saturation_report import saturation_report
+    from toprung.evaluation.saturation_report import headline_report, saturation_report
     from toprung.files.paths import paths_among
     from toprung.render.html import check_page
 
     if html is not None:
         check_page(html.expanduser(), paths_among(*inputs, options["labels"]))
     result = judge_inputs(inputs, **as_keywords(options))
-    report = saturation_report(result)
-    if as_json:  # printing thousands of benchmarks beside the document would take longer than judging them
-        report = replace(report, blocks=())
+    # Printing thousands of benchmarks beside the JSON would take as long as judging them.
+    report = headline_report(result) if as_json else saturation_report(result)
     answer(report, result.to_json, as_json, [(html, result.save_html)])

@@ -27,7 +27,7 @@ RULE = (
     "images, divided by the error of guessing: 0 is solved, 1 is guesswork. Every class counts equally."
 )
 DIMENSION_KS = (3, 5, 10, 20)
-_CACHE_VERSION = 4  # raise it when any measure, interval or note changes
+_CACHE_VERSION = 4  # raise it when a measure, an interval or the meaning of a note changes
 _FEW_IMAGES = 500
 _SHARED_NEIGHBOURS = 3
 _MOST_IMBALANCE = 4

@@ -217,7 +217,7 @@ def _pairs_table(ranked: Sequence["MeasuredDataset"]) -> Table:
 
 def _pairs_gallery(dataset: "MeasuredDataset") -> Gallery:
     tiles = [
-        Tile([_png(image) for image in pair.examples], f"{_rate(pair)}: {' / '.join(pair.classes)}")
+        Tile([_png(image) for image in pair.examples], f"{' / '.join(pair.classes)}: {_rate(pair)}")
         for pair in dataset.confused_pairs
     ]
     caption = "The two most similar images of each pair. If they look the same, one label may be wrong."

@@ -65,7 +65,7 @@ def room_chart(benchmarks: Sequence[Benchmark]) -> Chart | None:
 def scores_chart(benchmark: Benchmark, suffix: str) -> Chart | None:
     if benchmark.models < 2:
         return None
-    top, behind = "best, or tied with it", "significantly behind"
+    top, behind = "best, or tied with it", "behind"
     rows = [
         (row.model, Interval.of(row.score, row.low, row.high), top if row.group == 1 else behind)
         for row in benchmark.ranking[:_MOST_MODELS]

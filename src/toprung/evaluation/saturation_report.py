@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _MOST_CHARTED = 30  # benchmarks, since a browser draws every chart as the page opens
 _GROUPS_NAMED = 3
+_MODELS_SHOWN = 10
+_SUSPECTS_SHOWN = 5
 _DATES_SHOWN = 6
 _COUNT = decimals(0)
 _INDEX_COLUMNS = [Column(name, decimals(3)) for name in ("S", "Plateau", "Entropy")]
@@ -43,13 +45,13 @@ _HOW_TO_READ = [
 def saturation_report(result: "Saturation", *, page: bool = False) -> Report:
     """Without `page`, what only a page shows is not built: for thousands of benchmarks that takes seconds."""
     benchmarks = result.benchmarks
-    title, verdict = "Benchmark saturation", ""
+    report = headline_report(result)
     if result.resolution is not None:
-        return Report(title, headline(result), [_gaps_table(result.resolution)])
+        return replace(report, blocks=[_gaps_table(result.resolution)])
     blocks: list[Block]
     if len(benchmarks) == 1:
         (only,) = benchmarks
-        title, verdict = f"Is {only.name} saturated?", only.verdict
+        report = replace(report, title=f"Is {only.name} saturated?", verdict=only.verdict)
         blocks = [*_summary(only), *_details(only, 1, charts=page), _trend(only)]
     else:
         blocks = [_overview_table(benchmarks), room_chart(benchmarks) if page else None]
@@ -61,7 +63,13 @@ def saturation_report(result: "Saturation", *, page: bool = False) -> Report:
         Section("Notes", [Bullets(_each_once(benchmarks, lambda each: each.notes))]),
         PageOnly([Section("How to read this", [Bullets([Text(line, minor=True) for line in _HOW_TO_READ])])]),
     ]
-    return Report(title, headline(result), blocks, warnings(result), verdict)
+    return replace(report, blocks=blocks)
+
+
+def headline_report(result: "Saturation") -> Report:
+    """The headline and the warnings alone."""
+    warnings = [*result.warnings, *_each_once(result.benchmarks, lambda each: each.warnings)]
+    return Report("Benchmark saturation", headline(result), warnings=warnings)
 
 
 def headline(result: "Saturation") -> str:
@@ -80,10 +88,6 @@ def headline(result: "Saturation") -> str:
         return f"{'Both' if total == 2 else f'All {total:,}'} benchmarks are {next(iter(counts))}."
     parts = [f"{count:,} {'is' if count == 1 else 'are'} {verdict}" for verdict, count in counts.items()]
     return f"Of {total:,} benchmarks, {listed(parts)}."
-
-
-def warnings(result: "Saturation") -> list[str]:
-    return [*result.warnings, *_each_once(result.benchmarks, lambda each: each.warnings)]
 
 
 def _each_once(benchmarks: Sequence[Benchmark], texts: Callable[[Benchmark], tuple[str, ...]]) -> list[str]:
@@ -164,9 +168,9 @@ def _details(benchmark: Benchmark, number: int, *, charts: bool) -> list[Block]:
     chart = scores_chart(benchmark, suffix) if charts else None
     blocks: list[Block] = [
         chart,
-        _ranking_table(benchmark, suffix, folded=chart is not None or benchmark.models > 10),
+        _ranking_table(benchmark, suffix, folded=chart is not None or benchmark.models > _MODELS_SHOWN),
         _key_figures(benchmark),
-        _suspects_table(benchmark, suffix),
+        *_suspects_tables(benchmark, suffix),
     ]
     if (history := benchmark.history) is not None and len(history.snapshots) > 1:
         blocks.append(history_chart(history, benchmark.chance or 0.0, suffix) if charts else None)
@@ -198,7 +202,7 @@ def _ranking_table(benchmark: Benchmark, suffix: str, *, folded: bool) -> Table:
         columns,
         rows,
         note,
-        terminal_rows=10,
+        terminal_rows=_MODELS_SHOWN,
         folded=folded,
         rest="--json has them all.",
     ).without_empty_columns()
@@ -241,22 +245,25 @@ def _key_figures(benchmark: Benchmark) -> Facts:
     return Facts(list(figures.items()))
 
 
-def _suspects_table(benchmark: Benchmark, suffix: str) -> Table | None:
+def _suspects_tables(benchmark: Benchmark, suffix: str) -> list[Block]:
+    """The most suspect few; and on a page, folded, all of them."""
     if not (suspects := benchmark.suspected_label_errors):
-        return None
+        return []
     columns = [Column("Item"), Column("Label"), Column("Models say"), Column("Solved by", percent)]
     note = "Most models, above all the strong ones, agree on another class. Check each before you relabel it."
     if suspects[0].suggested is None:
         note = "Strong models miss these items at least as often as weak ones do. Some will only be hard."
-    return Table(
+    table = Table(
         f"suspects{suffix}",
-        "Suspected label errors, most suspect first",
+        "Suspected label errors",
         [*columns, Column("Suspicion (0-1)", decimals(2))],
         [(each.item, each.given, each.suggested, each.solved_by, each.strength) for each in suspects],
         note,
-        terminal_rows=5,
-        folded=len(suspects) > 10,
     ).without_empty_columns()
+    if len(suspects) <= _SUSPECTS_SHOWN:
+        return [table]
+    every = replace(table, name=f"suspects-all{suffix}", title=f"All {len(suspects)} suspects", folded=True)
+    return [table.head(_SUSPECTS_SHOWN, len(table.columns)), PageOnly([every])]
 
 
 def _history_tables(snapshots: Sequence[Snapshot], suffix: str) -> list[Block]:

@@ -64,8 +64,6 @@ def suspects_from_scores(values: NDArray[Any]) -> SuspectItems:
 
 
 # Former names, which design/ imports.
-Doubts, doubts_from_predictions, doubts_from_scores = (
-    SuspectItems,
-    suspects_from_predictions,
-    suspects_from_scores,
-)
+Doubts = SuspectItems
+doubts_from_predictions = suspects_from_predictions
+doubts_from_scores = suspects_from_scores
