@@ -50,7 +50,7 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
     verdict, reason = decide(
         VerdictInputs(source.name, ranking, frontier, n, effective, seeds, chance, ceiling)
     )
-    noise = evidence.noise if evidence else None
+    index, noise = indices.saturation_index(scores), evidence.noise if evidence else None
     low, high = indices.saturation_interval(scores, noise).ends if noise else (None, None)
     warnings = source.warnings
     if best > ceiling + 1e-9:
@@ -71,7 +71,7 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
         ceiling=ceiling,
         headroom=max(0.0, ceiling - best),
         detectable_gap=evidence.detectable_gap if evidence else None,
-        saturation_index=indices.saturation_index(scores),
+        saturation_index=index,
         saturation_low=low,
         saturation_high=high,
         plateau_index=indices.plateau_index(scores, n),
@@ -83,7 +83,7 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
         solved_by_all=solved[0],
         solved_by_none=solved[1],
         missing=source.missing,
-        notes=source.notes + _index_caveats(scores, size, (best - chance) / (ceiling - chance)),
+        notes=source.notes + _index_caveats(index, scores, size, (best - chance) / (ceiling - chance)),
         warnings=warnings,
         ranking=ranking,
         suspected_label_errors=suspects,
@@ -180,12 +180,12 @@ def name_suspects(source: Responses, found: SuspectItems, most: int | None) -> t
     )
 
 
-def _index_caveats(scores: Floats, top: int, progress: float) -> tuple[str, ...]:
+def _index_caveats(index: float | None, scores: Floats, top: int, progress: float) -> tuple[str, ...]:
     """Notes for where S alone would mislead.
 
     `scores` descend, and `progress` is how far the best has come from chance (0) to the ceiling (1).
     """
-    if (index := indices.saturation_index(scores)) is None:
+    if index is None:
         return ("S is undefined, since every score is 0.",) if len(scores) > 1 else ()
     caveats = []
     if index < 0:

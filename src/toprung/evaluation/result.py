@@ -145,6 +145,8 @@ class Benchmark:
 
 def as_plain(value: Any) -> Any:
     """Dataclasses, tuples and dates as the dicts, lists and strings of JSON."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
     if isinstance(value, Ranked):  # there are thousands, and they hold nothing to convert
         return dict(vars(value))
     if isinstance(value, tuple):

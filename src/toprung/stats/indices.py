@@ -17,9 +17,9 @@ _BINS = 20
 def saturation_index(scores: ArrayLike) -> float | None:
     """S = 1 - sd/mean, with the population sd. None for one model, or a mean of 0."""
     values = np.asarray(scores, dtype=np.float64)
-    if len(values) < 2 or values.mean() <= 0:
+    if len(values) < 2 or (mean := values.mean()) <= 0:
         return None
-    return float(1 - values.std() / values.mean())
+    return float(1 - values.std() / mean)
 
 
 def plateau_index(scores: ArrayLike, n: int | None) -> float | None:
