@@ -76,7 +76,7 @@ def test_arrays_in_memory(blobs):
     easy, hard = blobs([60, 60], 3), blobs([60, 60], 0.1)
     result = toprung.complexity({"hard": (hard.images, hard.labels), "easy": (easy.images, easy.labels)})
     assert result.order == ["easy", "hard"]
-    with pytest.raises(toprung.InputError, match="no name"):
+    with pytest.raises(toprung.InputError, match="without a name"):
         toprung.complexity(easy.images)
     with pytest.raises(toprung.InputError, match="No dataset"):
         toprung.complexity([])
