@@ -13,7 +13,7 @@ from typing import Any
 
 from toprung.errors import InputError
 from toprung.files import archives
-from toprung.files.text import open_text
+from toprung.files.text import encoding_of
 
 MOST_JSON_BYTES = 1 << 28  # a document is parsed whole, and takes several times its size
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"\d-]|true|false|null|NaN))')
@@ -31,8 +31,12 @@ class InputFile:
     def stem(self) -> str:
         return Path(self.path.name.removesuffix(".gz")).stem if self.path else ""
 
+    @cached_property
+    def encoding(self) -> str:
+        return encoding_of(self.data)
+
     def lines(self) -> io.TextIOWrapper:
-        return open_text(io.BytesIO(self.data))
+        return io.TextIOWrapper(io.BytesIO(self.data), self.encoding, errors="replace")
 
     @cached_property
     def head(self) -> str:
