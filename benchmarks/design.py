@@ -20,7 +20,7 @@ from saturation import measure
 from scipy import special, stats
 
 import toprung
-from toprung.stats.choice import choose_items, link
+from toprung.stats.selection import choose_items, fit_estimator
 
 SHARE = 0.1
 
@@ -42,7 +42,7 @@ def cases(scores):
     yield "BoolQ, by checkpoint", boolq.to_numpy(float), None
     yield "BoolQ, by model", boolq.to_numpy(float), pd.factorize(boolq.index.str.rsplit("_", n=1).str[0])[0]
     yield "HumanEval", long.pivot(index="model", columns="example_id", values="pass1").to_numpy(float), None
-    for version in ("v4", "v6"):  # the method was settled without these
+    for version in ("v4", "v6"):  # the method's constants were set without these
         labels = cifar / f"cifar10.1_{version}_labels.npy"
         yield f"CIFAR-10.1 {version}", predictions(cifar / f"{version}_predictions", labels), None
 
@@ -67,10 +67,10 @@ METHODS = {
 
 
 def trial(method, choosers, judges, random):
-    """Kept, reversed, ties set apart, and the error of the estimated score, in percent."""
+    """Kept, reversed, ties separated, and the error of the estimated score, in percent."""
     items = method(choosers, round(SHARE * choosers.shape[1]), random)
     (order, apart), (new_order, new_apart) = leads(judges), leads(judges[:, items])
-    weights, intercept = link(choosers[:, items], choosers.mean(axis=1))
+    weights, intercept = fit_estimator(choosers[:, items], choosers.mean(axis=1))
     error = np.abs(np.clip(judges[:, items] @ weights + intercept, 0, 1) - judges.mean(axis=1)).mean()
     kept, turned = (new_apart & (new_order == order))[apart], new_apart & (new_order * order < 0)
     return 100 * np.array([kept.mean(), turned.mean(), new_apart[~apart].mean(), error])
@@ -85,7 +85,7 @@ def power(arguments):
             cells.append("{:.1f} / {:.1f} / {:.0f} / {:.2f}".format(*found))
         print("|", " | ".join([name, *cells]), "|")
 
-    print("| kept % / reversed % / ties set apart % / error in points |", " | ".join(METHODS), "|")
+    print("| kept % / reversed % / ties separated % / error in points |", " | ".join(METHODS), "|")
     for name, answers, families in cases(arguments.data / "scores"):
         together = np.arange(len(answers)) if families is None else families
         count, seeds = (

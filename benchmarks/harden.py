@@ -70,7 +70,7 @@ def top_rung_discriminates(ladder, folder, flags):
         "run", study, "--out", folder.with_name(f"{folder.name}-study"), "--regimes", "direct", *flags
     )
     (judged,) = results["saturation"]
-    print(f"        trained afresh on {top}: {scores(judged)}")
+    print(f"        trained from scratch on {top}: {scores(judged)}")
     return [
         say(f"verdict {judged['verdict']}", judged["verdict"] == "discriminating"),
         say(f"S {judged['saturation_index']:.3f} (at most {MOST_S})", judged["saturation_index"] <= MOST_S),

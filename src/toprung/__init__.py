@@ -38,12 +38,13 @@ _HOMES = {
     "tiers": "toprung.design.tiers",
     "Subset": "toprung.design.subset",
     "subset": "toprung.design.subset",
-    "Ladder": "toprung.design.harden",
+    "Ladder": "toprung.design.ladder.result",
     "harden": "toprung.design.harden",
 }
 
 if TYPE_CHECKING:
-    from toprung.design.harden import Ladder, harden
+    from toprung.design.harden import harden
+    from toprung.design.ladder.result import Ladder
     from toprung.design.subset import Subset, subset
     from toprung.design.tiers import Tiers, tiers
     from toprung.difficulty.complexity import Complexity, complexity

@@ -7,18 +7,21 @@ import re
 import shlex
 import shutil
 import tomllib
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet
 import pytest
+import yaml
 from PIL import Image
 from scipy.spatial.distance import cdist
 
 import toprung
 from toprung.datasets.locate import open_dataset
 from toprung.design.ladder import build, judges, probe, shards
+from toprung.design.ladder.companions import write_companions
 
 CLASSES = ["=1+1", "<script>alert(1)</script>", "c | *d*", "猫"]
 GIVEN = ("--severities", "0.3,0.8")
@@ -36,8 +39,8 @@ def _quick():
 def untrained(monkeypatch):
     """For tests of the files alone: every model answers with the first class."""
 
-    def predictions(models, exercise, steps, seed):
-        return [np.zeros(len(exercise.test), np.int64) for _ in models]
+    def predictions(models, data, steps, seed):
+        return [np.zeros(len(data.test), np.int64) for _ in models]
 
     monkeypatch.setattr(probe, "predictions", predictions)
     monkeypatch.setattr(judges, "predictions", predictions)
@@ -121,6 +124,16 @@ def test_the_item_list_adds_up_to_the_judges_scores_and_names_stay_text(made):
     assert made.to_frame()["severity"].tolist() == [0, 0.3, 0.8]
 
 
+@pytest.mark.parametrize("name", ["yes: \"no\" # 'é猫'", "a\n---\nb\x0b\u2028c"])
+def test_the_cards_yaml_keeps_any_name_as_text(made, tmp_path, name):
+    write_companions(replace(made, name=name), tmp_path)
+    lines = (tmp_path / "README.md").read_text(encoding="utf-8").splitlines()
+    about = yaml.safe_load("\n".join(lines[1 : lines.index("---", 1)]))
+    assert about["pretty_name"] == f"{name}, hardened"
+    configs = [(each["config_name"], each.get("default", False)) for each in about["configs"]]
+    assert configs == [("original", False), ("rung-1", False), ("rung-2", True)]
+
+
 def test_the_cards_command_makes_the_same_images_and_another_seed_others(
     cli, source, made, tmp_path, untrained
 ):
@@ -154,17 +167,15 @@ def test_the_page_is_offline_and_fits_a_phone(made, tmp_path, open_page):
     made.save_html(tmp_path / "page.html")
     page, trouble = open_page(tmp_path / "page.html", 375)
     assert not trouble and page.evaluate("document.documentElement.scrollWidth") <= 375
-    assert page.locator("#figure-examples img").count() == 60
-    assert CLASSES[1] in page.inner_text("#figure-examples")
+    assert page.locator(".samples img").count() == 60
+    assert CLASSES[1] in page.inner_text(".samples")
 
 
 def test_the_search_gives_rising_errors_and_never_sees_the_test_split(cli, tmp_path, monkeypatch):
-    def nearest_means(models, exercise, steps, seed):
+    def nearest_means(models, data, steps, seed):
         """A network that trains for a few steps is too noisy to search with, and differs between machines."""
-        train, test = (
-            split.images.mean(axis=3).reshape(len(split), -1) for split in (exercise.train, exercise.test)
-        )
-        means = np.stack([train[exercise.train.labels == label].mean(axis=0) for label in range(10)])
+        train, test = (split.images.mean(axis=3).reshape(len(split), -1) for split in (data.train, data.test))
+        means = np.stack([train[data.train.labels == label].mean(axis=0) for label in range(10)])
         return [cdist(test, means).argmin(axis=1) for _ in models]
 
     monkeypatch.setattr(probe, "predictions", nearest_means)
@@ -210,9 +221,12 @@ def test_large_lopsided_photographs_in_several_shards(tmp_path, monkeypatch, unt
         ["blur", "noise"],
     )
     assert (ladder.rungs[0].saturation.best, ladder.to_json()["metric"]) == (0.5, "balanced_accuracy")
-    assert "150 x 130, were made 64 x 64" in " ".join(ladder.warnings)
+    assert "150 x 130, were resized to 64 x 64" in " ".join(ladder.warnings)
     assert len(list((tmp_path / "a" / "rung-1").glob("train-*-of-00004.parquet"))) == 4
     assert len(split_of(tmp_path / "a" / "rung-1", "train")) == 32
+    study = (tmp_path / "a" / "study.toml").read_text(encoding="utf-8")
+    assert tomllib.loads(study)["recipe"] == {"flip": True, "metric": "balanced_accuracy"}
+    assert "\n# image_size = 64" in study
     assert toprung.harden(data, out=tmp_path / "b", severities=[0.5], image_size=40).size == (40, 40)
 
 
@@ -225,9 +239,9 @@ def test_large_lopsided_photographs_in_several_shards(tmp_path, monkeypatch, unt
         (("--severities", "0.5,0.4"), "rising numbers"),
         (("--severities", "nan"), "rising numbers"),
         (("--severities", "50%"), "rising numbers"),
-        (("--troubles", "blur,ocl usion"), "no trouble 'ocl'"),
+        (("--troubles", "blur,ocl usion"), "no corruption 'ocl'"),
         (("--troubles", "backgrounds"), "Did you mean 'background'"),
-        (("--troubles", ","), "names none"),
+        (("--corruptions", ","), "names none"),
         (("--keep", "nan"), "must be a share"),
         (("--seed", -1), "whole number from 0"),
         (("--image-size", 5000), "from 8 to 512"),
@@ -256,14 +270,28 @@ def test_nobodys_files_are_overwritten(cli, source, made, tmp_path):
         (source, ("--out", tmp_path), "already holds notes.txt"),
         (source, ("--out", made.folder), "already holds"),
         (source, ("--out", notes), "is not a folder"),
-        (rung, ("--out", rung / "more"), "lies inside it"),
-        (source, ("--out", new, "--html", source), "is the dataset itself"),
-        (source, ("--out", new, "--html", notes), "could overwrite"),
+        (rung, ("--out", rung / "more"), "lies inside the input"),
+        (source, ("--out", new, "--html", source), "would overwrite an input"),
+        (source, ("--out", new, "--html", notes), "would overwrite"),
         (source, ("--out", new, "--html", new / "README.md"), "could overwrite"),
     ):
         code, _, err = cli("design", "harden", dataset, *flags)
         assert code == 2 and message in err
     assert list(tmp_path.iterdir()) == [notes] and notes.read_text() == "mine"
+
+
+def test_a_users_own_page_is_refused_and_toprungs_is_replaced(cli, source, made, tmp_path, untrained):
+    (page := tmp_path / "page.html").write_text("<html>mine</html>")
+    words = ("design", "harden", source, "--out", tmp_path / "out", "--severities", 0.5, "--html", page)
+    code, _, err = cli(*words)
+    assert code == 2 and "would overwrite" in err and "Severity" not in err
+    with pytest.raises(toprung.InputError, match="would overwrite"):
+        made.save_html(page)
+    assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(page, "<html>mine</html>")]
+    page.unlink()
+    made.save_html(page)
+    assert cli(*words)[0] == 0
+    assert "Made 1 rung " in page.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("is_there", [False, True])

@@ -37,7 +37,7 @@ def test_the_rungs_are_even_and_the_top_is_just_short_of_ruin(power, reach, rung
     assert len(choice.trials) <= 6 + rungs
 
 
-def test_weak_troubles_stop_at_their_limit_and_refuse_rungs_that_could_be_luck():
+def test_weak_corruptions_stop_at_their_limit_and_refuse_rungs_that_could_be_luck():
     measure = probe(lambda at: 0.02 + 0.03 * at)
     choice = search(measure, 3, 0.75, "set")
     assert (choice.stopped_by, choice.rungs[-1].severity) == ("limit", 1)
@@ -56,7 +56,7 @@ def test_the_ladder_stops_before_one_class_is_lost():
 @pytest.mark.parametrize(
     ("error", "message"),
     [
-        (lambda at: 0.895, "cannot learn set even unhardened"),
+        (lambda at: 0.895, "cannot learn set even uncorrupted"),
         (lambda at: 0.02, "no room for 2 rungs"),
         (lambda at: 0.02 - 0.01 * at, "no room for 2 rungs"),
         (lambda at: 0.9 if at else 0.02, "no room for 2 rungs"),

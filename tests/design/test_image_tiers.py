@@ -43,7 +43,7 @@ def test_no_probe_sees_the_image_it_scores_nor_its_copy_nor_its_group():
     assert grading.difficulty_of(near, labels).mean() < 0.3
     assert grading.difficulty_of(near, labels, groups).mean() > 0.45
     assert grading.difficulty_of(images.astype(np.uint8), labels).mean() > 0.45
-    assert (grading.examiner(near, labels, groups).guess == labels).mean() < 0.65
+    assert (grading.held_out_probe(near, labels, groups).guess == labels).mean() < 0.65
 
 
 def test_images_past_those_trained_on_are_scored_too_and_a_lone_one_is_hardest(monkeypatch):
@@ -55,7 +55,7 @@ def test_images_past_those_trained_on_are_scored_too_and_a_lone_one_is_hardest(m
     assert np.quantile(difficulty[noisy], 0.2) > np.quantile(difficulty[~noisy], 0.8)
 
 
-def test_wrong_labels_are_set_apart_and_the_test_split_has_no_say():
+def test_wrong_labels_are_set_apart_and_the_test_split_is_not_used():
     labels = np.arange(300) % 3
     images, given = bars(labels, noise=30), labels.copy()
     given[:3] = (labels[:3] + 1) % 3

@@ -108,6 +108,60 @@ def test_no_input_is_overwritten(cli, tmp_path, table, command):
     assert table.read_bytes() == before
 
 
+@both
+@pytest.mark.parametrize(
+    ("flag", "name", "content"),
+    [
+        ("--out", "mine.csv", "item,notes\nq1,keep this\n"),
+        ("--out", "annotated.csv", "item,weight,intercept,solved_by,my notes\r\nq1,1,0,1,keep this\r\n"),
+        ("--out", "mine.html", "<footer>Made with toprung 0.1.0</footer>"),
+        ("--html", "mine.html", "<html>my own page</html>"),
+        ("--html", "list.csv", "item,weight,intercept,solved_by\r\n"),
+    ],
+)
+def test_a_users_own_file_is_refused_before_the_work(cli, tmp_path, table, command, flag, name, content):
+    (file := tmp_path / name).write_bytes(content.encode())
+    # The input is missing, so an error about the output shows that nothing was read first.
+    code, out, err = cli("design", *command, tmp_path / "absent.csv", flag, file)
+    assert (code, out) == (2, "") and f"Writing {file} would overwrite" in err
+    result = toprung.tiers(table) if command[0] == "tiers" else toprung.subset(table, size=12)
+    with pytest.raises(toprung.InputError, match="would overwrite"):
+        (result.save_csv if flag == "--out" else result.save_html)(file)
+    assert file.read_bytes() == content.encode()
+
+
+@both
+def test_a_second_run_replaces_the_firsts_files(cli, tmp_path, table, command):
+    files = (tmp_path / "o.csv", tmp_path / "o.html")
+    flags = ("--out", files[0], "--html", files[1])
+    assert cli("design", *command, table, *flags)[0] == 0
+    first = [file.read_bytes() for file in files]
+    assert cli("design", "subset", table, "--size", 7, *flags)[0] == 0
+    assert len(pd.read_csv(files[0])) == 7
+    assert all(file.read_bytes() != before for file, before in zip(files, first, strict=True))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "item,weight,intercept,solved_by",
+        "item,tier,difficulty,difficulty_error,discrimination,solved_by,label,suggested",
+    ],
+)
+def test_a_list_from_the_first_release_is_replaced(tmp_path, header):
+    (tmp_path / "o.csv").write_bytes(f"{header}\r\n".encode())
+    toprung.subset(ANSWERS, size=7).save_csv(tmp_path / "o.csv")
+    assert len(pd.read_csv(tmp_path / "o.csv")) == 7
+
+
+@both
+@pytest.mark.parametrize("flag", ["--out", "--html"])
+def test_no_output_goes_into_an_input_folder(cli, tmp_path, table, command, flag):
+    code, _, err = cli("design", *command, tmp_path, flag, tmp_path / "more" / "new")
+    assert code == 2 and "lies inside the input" in err
+    assert list(tmp_path.iterdir()) == [table]
+
+
 @pytest.mark.parametrize(
     ("values", "command", "message"),
     [

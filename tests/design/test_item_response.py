@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import optimize, special
 
 from toprung.stats import irt
-from toprung.stats.cuts import even_bands
+from toprung.stats.selection import even_bands
 
 
 def mode_by_scipy(values):

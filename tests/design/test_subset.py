@@ -1,4 +1,4 @@
-"""The choice of a subset, its estimate of the full score, and the trial of both."""
+"""The choice of a subset, its estimate of the full score, and the held-out test of both."""
 
 import json
 
@@ -9,9 +9,10 @@ from design_kit import simulate, wide
 from statsmodels.stats.contingency_tables import mcnemar
 
 import toprung
-from toprung.design import subsets, trial
+from toprung.design.held_out import ModelPairs, random_splits, versus_random
+from toprung.design.subset import select
 from toprung.scores.model import Responses
-from toprung.stats.choice import choose_items, link
+from toprung.stats.selection import choose_items, fit_estimator
 
 
 def responses(values, **more):
@@ -44,7 +45,7 @@ def test_pairs_are_counted_as_statsmodels_tests_them():
     kept = np.mean([new == old for old, new in pairs if old[1]])
     turned = np.mean([new[1] and new[0] * old[0] < 0 for old, new in pairs])
     split = np.mean([new[1] for old, new in pairs if not old[1]])
-    full, part = trial.Pairs.of(responses(values)), trial.Pairs.of(responses(values[:, items]))
+    full, part = ModelPairs.of(responses(values)), ModelPairs.of(responses(values[:, items]))
     assert min(kept, turned, split) > 0
     assert (full.kept_by(part), full.reversed_by(part), full.split_by(part)) == pytest.approx(
         (kept, turned, split)
@@ -53,18 +54,18 @@ def test_pairs_are_counted_as_statsmodels_tests_them():
 
 def test_the_interval_over_splits_is_the_corrected_one():
     # Differences 0.1, 0.2, 0.3: sd 0.1, and t with 2 degrees of freedom is 4.3027.
-    found = trial.contrast([(0.5, 0.4), (0.6, 0.4), (np.nan, np.nan), (0.7, 0.4)], better=1)
+    found = versus_random([(0.5, 0.4), (0.6, 0.4), (np.nan, np.nan), (0.7, 0.4)], better=1)
     assert found.difference.high == pytest.approx(0.2 + 4.3027 * 0.1 * (1 / 3 + 1) ** 0.5, abs=1e-4)
     assert found.outcome == "inconclusive"
-    assert trial.contrast([(0.5, 0.1), (0.51, 0.1), (0.5, 0.1)], better=-1).outcome == "worse"
+    assert versus_random([(0.5, 0.1), (0.51, 0.1), (0.5, 0.1)], better=-1).outcome == "worse"
 
 
 def test_two_splits_in_twenty_that_agree_prove_nothing():
-    assert trial.contrast([(1, 0)] * 2 + [(np.nan, np.nan)] * 18, better=1) is None
-    assert trial.contrast([(1, 0)] * 5 + [(np.nan, np.nan)] * 15, better=1).outcome == "better"
+    assert versus_random([(1, 0)] * 2 + [(np.nan, np.nan)] * 18, better=1) is None
+    assert versus_random([(1, 0)] * 5 + [(np.nan, np.nan)] * 15, better=1).outcome == "better"
 
 
-def test_judges_have_no_say():
+def test_held_out_models_take_no_part_in_the_choice():
     """On coin tosses, weights fit the models that they were made from, and say nothing of others."""
     values = np.random.RandomState(0).rand(12, 3000) < 0.5
     result = toprung.subset(values, size=100)
@@ -77,7 +78,7 @@ def test_a_family_stays_on_one_side_and_without_it_twins_flatter():
     random = np.random.RandomState(0)
     twins = np.repeat(random.rand(8, 400) < 0.5, 4, axis=0).astype(int)
     families = tuple(f"f{row // 4}" for row in range(32))
-    for split in trial.halves(responses(twins, families=families)):
+    for split in random_splits(responses(twins, families=families)):
         assert sorted([*split.choosers, *split.judges]) == list(range(32))
         assert not {row // 4 for row in split.choosers} & {row // 4 for row in split.judges}
     frame = wide(twins).assign(model=[f"f{row // 4}@{row}" for row in range(32)])
@@ -117,14 +118,14 @@ def test_the_library_estimates_from_a_list_a_mapping_or_a_series():
             result.estimate(bad)
 
 
-def test_the_link_is_the_ridge_regression_that_it_claims():
+def test_the_estimator_is_the_ridge_regression_that_it_claims():
     answers = simulate(30, 200).answers
     part, scores = answers[:, :12], answers.mean(axis=1)
     centred = part - part.mean(axis=0)
     design = np.column_stack([np.ones(30), centred.mean(axis=1), centred])
     penalty = np.diag([0, 0, *[(centred**2).sum() / 30] * 12])
     expected = design @ np.linalg.solve(design.T @ design + penalty, design.T @ scores)
-    weights, intercept = link(part, scores)
+    weights, intercept = fit_estimator(part, scores)
     np.testing.assert_allclose(part @ weights + intercept, expected, atol=1e-9)
 
 
@@ -162,7 +163,7 @@ def test_a_balanced_score_is_what_is_estimated():
     random, labels = np.random.RandomState(0), (np.arange(400) < 40).astype(int)
     skill = np.where(labels, np.linspace(0.1, 0.9, 30)[:, None], 0.8)
     source = responses((random.rand(30, 400) < skill).astype(int), labels=labels, balanced=True)
-    found = subsets.select(source, 40)
+    found = select(source, 40)
     assert labels[list(found.items)].mean() > 0.6
     assert found.held_out.error.chosen.value < 0.6 * found.held_out.error.random.value
 

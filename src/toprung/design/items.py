@@ -1,20 +1,25 @@
-"""What `tiers` and `subset` share: reading a benchmark's items, and saving a result."""
+"""What `tiers` and `subset` share: reading one benchmark's per-item scores, and saving a list of items."""
 
+import os
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
 from toprung.datasets.image_sources import holds_images
-from toprung.design.summary import Summary
 from toprung.errors import InputError, suggest
+from toprung.evaluation.result import as_plain
+from toprung.files.ownership import check_output, check_outside, write_output
 from toprung.files.paths import Place
-from toprung.files.places import check_output
-from toprung.files.write import write_text
+from toprung.files.write import utf8
 from toprung.phrases import some
-from toprung.render.tables import csv_text
+from toprung.render.export import csv_text
+from toprung.render.html import check_page, save_page
+from toprung.render.report import Report
 from toprung.scores.arguments import options_of
 from toprung.scores.model import Responses
 from toprung.scores.read import Input, read
@@ -22,9 +27,22 @@ from toprung.scores.read import Input, read
 if TYPE_CHECKING:
     import pandas as pd
 
+# A CSV file is known as toprung's by its header row. If one changes, keep the old one in `_is_item_list`.
+SUBSET_HEADER = ("item", "weight", "intercept", "solved_by")
+TIERS_HEADER = (
+    "item",
+    "tier",
+    "difficulty",
+    "difficulty_error",
+    "discrimination",
+    "solved_by",
+    "label",
+    "suggested",
+)
 
-class Reading(TypedDict, total=False):
-    """These mean what they do in `saturation`, except that `family` keeps every model."""
+
+class ScoreKeywords(TypedDict, total=False):
+    """How to read results. They act as in `saturation`, except that `family` keeps every model."""
 
     score: str | Sequence[str]
     model: str | None
@@ -38,49 +56,32 @@ class Reading(TypedDict, total=False):
     lower_is_better: bool | Mapping[str, bool] | None
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Saveable:
-    _inputs: tuple[Path, ...] = field(default=(), compare=False)
-
-    def _summary(self) -> Summary:
-        raise NotImplementedError
-
-    def _listing(self) -> tuple[Sequence[str], Sequence[Sequence[Any]]]:
-        """The headers and the rows of the list of items."""
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return self._summary().headline
-
-    def to_frame(self) -> "pd.DataFrame":
-        """One row for each item, with the columns of the CSV file."""
-        import pandas as pd
-
-        headers, rows = self._listing()
-        return pd.DataFrame(list(rows), columns=list(headers))
-
-    def save_csv(self, path: Place) -> None:
-        """Write the list of items."""
-        check_output(Path(path).expanduser(), self._inputs)
-        write_text(Path(path).expanduser(), csv_text(*self._listing()))
-
-    def save_html(self, path: Place) -> None:
-        """Write one page that needs no network."""
-        check_output(Path(path).expanduser(), self._inputs)
-        write_text(Path(path).expanduser(), self._summary().page())
-
-
-def check_keywords(function: str, reading: Reading) -> None:
-    for name in reading.keys() - Reading.__optional_keys__:
+def check_keywords(function: str, reading: ScoreKeywords) -> None:
+    """Raise the TypeError that Python would, if the function named each keyword."""
+    for name in reading.keys() - ScoreKeywords.__optional_keys__:
         raise TypeError(f"{function}() got an unexpected keyword argument '{name}'")
 
 
-def read_one(
-    inputs: Sequence[Input], only: str | None, reading: Reading, **levels: Any
+def check_count(flag: str, value: Any, least: int, most: int | None = None) -> int:
+    """`value` as an int. Raises InputError unless it is a whole number within the limits."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or value < least or (most is not None and value > most):
+        allowed = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
+        raise InputError(f"{flag} is {value!r}. Give a whole number {allowed}.")
+    return int(value)
+
+
+def read_benchmark(
+    inputs: Sequence[Input], only: str | None, reading: ScoreKeywords, **levels: Any
 ) -> tuple[Responses, float]:
-    """The one benchmark that has a score for each item, and its ceiling."""
+    """The one benchmark of the inputs that has per-item scores, and its ceiling.
+
+    Args:
+        only: its name, if there are several.
+        levels: `chance` and `ceiling`, as in `saturation`.
+    """
     if not inputs:
-        raise InputError("No input was given. Give a file or folder of results for each item.")
+        raise InputError("No input was given. Give a file or folder of per-item results.")
     options = replace(options_of(**reading, **levels), whole_families=True)
     try:
         found = read(inputs, options)
@@ -89,8 +90,8 @@ def read_one(
             raise
         raise InputError(
             f"{inputs[0]} looks like an image dataset, and not like models' results. To grade its images, "
-            "give it to `toprung design tiers`, without the flags for results. For results, train on it with "
-            f"`toprung run`, and give the study's folder. Read as results, it gave: {error}"
+            "give it to `toprung design tiers`, without the flags for results. To get results, train on it "
+            f"with `toprung run`, and give the study's folder. Reading it as results failed: {error}"
         ) from error
     where = some([each if isinstance(each, Path) else "the input" for each in inputs], 2)
     pairs = list(zip(found.sources, found.ceilings, strict=True))
@@ -119,6 +120,62 @@ def read_one(
     ((source, ceiling),) = usable
     warnings = (*found.warnings, *source.warnings)
     if others := [other.name for other, _ in pairs if other is not source]:
-        warnings += (f"Passed over, as they have no score for each item: {some(others)}.",)
+        warnings += (f"Left out, as they have no per-item scores: {some(others)}.",)
     name = "the benchmark" if source.name == "items" else source.name  # the readers found it no name
     return replace(source, name=name, warnings=warnings), ceiling
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ItemList(ABC):
+    """The methods of a result that lists items: `Tiers` and `Subset`."""
+
+    _inputs: tuple[Path, ...] = field(default=(), compare=False)  # never to be written over
+
+    @abstractmethod
+    def _report(self) -> Report: ...
+
+    @abstractmethod
+    def _header_and_rows(self) -> tuple[Sequence[str], list[tuple[Any, ...]]]: ...
+
+    def __repr__(self) -> str:
+        return self._report().headline
+
+    def to_json(self) -> dict[str, Any]:
+        """What --json prints."""
+        # The fields that are not compared, the inputs and the example images, are not results.
+        return {each.name: as_plain(getattr(self, each.name)) for each in fields(self) if each.compare}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each item, with the columns of the CSV file."""
+        import pandas as pd
+
+        header, rows = self._header_and_rows()
+        return pd.DataFrame(rows, columns=list(header))
+
+    def save_csv(self, path: Place) -> None:
+        """Write the list of items. It replaces an earlier list of toprung's, and no other file."""
+        file = Path(path).expanduser()
+        check_outputs(self._inputs, csv=file)
+        write_output(file, utf8(csv_text(*self._header_and_rows())), _is_item_list)
+
+    def save_html(self, path: Place) -> None:
+        """Write one offline page. It replaces an earlier page of toprung's, and no other file."""
+        check_outputs(self._inputs, html=Path(path).expanduser())
+        save_page(self._report(), path)
+
+
+def check_outputs(inputs: Sequence[Path], *, csv: Path | None = None, html: Path | None = None) -> None:
+    """Raise InputError unless the list of items may be saved at `csv`, and the page at `html`."""
+    if csv is not None:
+        check_output(csv, _is_item_list, inputs)
+        check_outside(csv, inputs)
+    if html is not None:
+        check_page(html, inputs)
+        check_outside(html, inputs)
+    if csv and html and os.path.realpath(csv) == os.path.realpath(html):
+        raise InputError(f"--out and --html both name {csv}. Give each a file of its own.")
+
+
+def _is_item_list(content: bytes) -> bool:
+    first_line = content.partition(b"\n")[0].rstrip(b"\r")
+    return any(first_line == ",".join(header).encode() for header in (SUBSET_HEADER, TIERS_HEADER))

@@ -1,215 +1,207 @@
-"""Tiers in words, tables, charts and example images."""
+"""The report on tiers."""
 
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from toprung.design.graded import SUSPECT, Grading, Tier
-from toprung.design.summary import Gallery, Summary, beside_random, gap_remark, spell, trial_note
-from toprung.design.trial import Contrast
+from toprung.datasets.pictures import as_pillow, base64_png
+from toprung.design.held_out import VersusRandom, against_random, splits_note, versus_random_panel
+from toprung.design.suspects import SUSPECT
 from toprung.phrases import counted
-from toprung.render.figures import Figure, Spec
-from toprung.render.tables import Column, Table, decimals, share
+from toprung.render.charts import PALETTE, colour, number
+from toprung.render.numbers import decimals, share, with_interval
+from toprung.render.report import Block, Bullets, Chart, Column, Gallery, Report, Section, Table, Tile
 
-_WHOLE = decimals(0)
-_SUSPECTS_PRINTED, _SUSPECTS_ON_PAGE = 5, 100
+if TYPE_CHECKING:
+    from toprung.design.tiers import Tier, Tiers
+
 _BINS = 40
-_RELIABLE = 0.8
+_RELIABLE_SCORE = 0.8  # graders that score less miss too many rightly labelled items
 
 
-def summarise(grading: Grading) -> Summary:
-    of_images = grading.graded_by == "probes"
-    tables = [_images_table(grading)] if of_images else [*_trial_table(grading), _tiers_table(grading)]
-    reasons = [tier.saturation.reason for tier in grading.tiers if tier.saturation is not None]
-    return Summary(
-        title=f"Tiers of {grading.name}",
-        headline=_headline(grading),
-        lines=[line for line in (grading.untested, _best_tier(grading), _suspects_line(grading)) if line],
-        tables=[*tables, *_suspects_table(grading, 0, _SUSPECTS_PRINTED)],
-        notes=[*reasons, *grading.notes],
-        warnings=grading.warnings,
-        figures=partial(_figures, grading),
-        galleries=_galleries(grading),
-        long_tables=_suspects_table(grading, _SUSPECTS_PRINTED, _SUSPECTS_ON_PAGE),
-    )
+def tiers_report(result: Tiers) -> Report:
+    reasons = [tier.saturation.reason for tier in result.tiers if tier.saturation is not None]
+    blocks: list[Block] = [result.untested, _best_tier(result), _suspects_sentence(result)]
+    if result.graded_by == "probes":
+        blocks += [_images_table(result), _held_out_chart(result)]
+    else:
+        blocks += [_held_out_table(result), _held_out_chart(result), _items_table(result)]
+    blocks += [_histogram(result), *_galleries(result), _suspects_table(result)]
+    blocks.append(Section("Notes", [Bullets([*reasons, *result.notes])]))
+    return Report(f"Tiers of {result.name}", _headline(result), blocks, result.warnings)
 
 
-def _scores(grading: Grading) -> list[tuple[Tier, Contrast]]:
-    return [(tier, tier.held_out.score) for tier in grading.tiers if tier.held_out and tier.held_out.score]
+def _scores(result: Tiers) -> list[tuple[str, VersusRandom]]:
+    """Each tier's name and held-out score."""
+    return [
+        (tier.name, tier.held_out.score) for tier in result.tiers if tier.held_out and tier.held_out.score
+    ]
 
 
-def _headline(grading: Grading) -> str:
-    of_images = grading.graded_by == "probes"
-    items = counted(len(grading.estimates), "training image" if of_images else "item")
-    start = f"The {items} of {grading.name} make {len(grading.tiers)} tiers"
-    if not (scores := _scores(grading)):
+def _pairs_kept(result: Tiers) -> list[tuple[str, VersusRandom]]:
+    return [(tier.name, tier.held_out.kept) for tier in result.tiers if tier.held_out and tier.held_out.kept]
+
+
+def _headline(result: Tiers) -> str:
+    if result.graded_by == "probes":
+        item, items, who_scores = "training image", "images", "a held-out probe scores"
+    else:
+        item, items, who_scores = "item", "items", "held-out models score"
+    start = f"The {counted(len(result.estimates), item)} of {result.name} make {len(result.tiers)} tiers"
+    if not (scores := _scores(result)):
         return f"{start}, but there are too few models to check their order."
     easiest, hardest = scores[0][1], scores[-1][1]
-    judges = "a probe that had no say in them scores" if of_images else "models that had no say in them score"
     doubt = "" if easiest.chosen.low > hardest.chosen.high else "; the gap may be noise"
     return (
-        f"{start}: {judges} {share(easiest.chosen.value)} on the easiest and "
+        f"{start}: {who_scores} {share(easiest.chosen.value)} on the easiest and "
         f"{share(hardest.chosen.value)} on the hardest, against {share(hardest.random.value)} on random "
-        f"{'images' if of_images else 'items'}{doubt}."
+        f"{items}{doubt}."
     )
 
 
-def _best_tier(grading: Grading) -> str | None:
-    found = [(tier, tier.held_out.kept) for tier in grading.tiers if tier.held_out and tier.held_out.kept]
-    if not found:
+def _best_tier(result: Tiers) -> str | None:
+    if not (found := _pairs_kept(result)):
         return None
-    tier, kept = max(found, key=lambda pair: pair[1].chosen.value)
+    name, kept = max(found, key=lambda pair: pair[1].chosen.value)
     if not kept.chosen.value:
-        return "No tier alone tells those models apart, though the full set does."
+        return "No tier alone tells the held-out models apart, though the full set does."
     return (
-        f"Of the tiers, {tier.name} tells those models apart best: it keeps {kept.chosen.value:.0%} of the "
-        f"pairs that the full set separates, against {kept.random.value:.0%} for a random choice of "
-        f"as many{gap_remark(kept)}."
+        f"Of the tiers, {name} tells the held-out models apart best: it still separates "
+        f"{kept.chosen.value:.0%} of the pairs that the full set separates, {against_random(kept)}"
     )
 
 
-def _suspects_line(grading: Grading) -> str | None:
-    if not (count := len(grading.suspected_label_errors)):
+def _suspects_sentence(result: Tiers) -> str | None:
+    if not (count := len(result.suspected_label_errors)):
         return None
-    line = f"Set apart, and in no tier: {counted(count, 'suspected label error')}."
-    if (solved := float(np.mean([each.solved_by for each in grading.estimates]))) < _RELIABLE:
-        line += f" The {grading.graded_by} score only {solved:.0%}, so most of these may be merely hard."
+    line = f"The tiers leave out {counted(count, 'suspected label error')}."
+    if (solved := float(np.mean([each.solved_by for each in result.estimates]))) < _RELIABLE_SCORE:
+        line += (
+            f" The {result.graded_by} score only {solved:.0%} overall, so most suspects may be merely hard."
+        )
     return line
 
 
-def _span(tier: Tier) -> str:
+def _difficulty_range(tier: Tier) -> str:
     return " to ".join(dict.fromkeys(f"{end:z.2f}" for end in (tier.least_difficulty, tier.most_difficulty)))
 
 
-def _tiers_table(grading: Grading) -> Table:
-    columns = [Column("Tier"), Column("Items", _WHOLE), Column("Difficulty", str), Column("Mean", share)]
+def _held_out_table(result: Tiers) -> Table | None:
+    if result.held_out is None:
+        return None
+    rows: list[tuple[object, ...]] = []
+    for tier in result.tiers:
+        if (found := tier.held_out) and (score := found.score):
+            kept, verdict = found.kept, f"{found.verdict} ({found.verdict_share:.0%})"
+            rows.append((tier.name, found.size, score.chosen, kept and kept.chosen, verdict))
+            rows.append(("random", found.size, score.random, kept and kept.random, found.random_verdict))
+    columns = [
+        Column("Tier"),
+        Column("Items", decimals(0), minor=True),
+        Column("Mean score", with_interval),
+        Column("Pairs kept", partial(with_interval, format="{:z.0%}".format)),
+        Column("Verdict"),
+    ]
+    note = (
+        f"{splits_note(result.held_out, 'grade the items')} Pairs kept: the share of the full set's "
+        "separated pairs that these items separate too. Verdict: the commonest, with its share of the "
+        "splits. Each row named random has as many random items as the tier above it."
+    )
+    return Table("held-out", "On held-out models", columns, rows, note)
+
+
+def _items_table(result: Tiers) -> Table:
+    columns = [Column("Tier"), Column("Items", decimals(0)), Column("Difficulty", str), Column("Mean", share)]
     columns += [Column("Best", share), Column("S", decimals(3)), Column("Verdict")]
     rows = [
         (
             tier.name,
             len(tier.items),
-            _span(tier),
+            _difficulty_range(tier),
             tier.score,
             found.best,
             found.saturation_index,
             tier.verdict,
         )
-        for tier in grading.tiers
+        for tier in result.tiers
         if (found := tier.saturation) is not None
     ]
     note = (
-        f"Graded and judged by the same {counted(len(grading.abilities), 'model')}, and S falls for any hard "
-        "items, so this table alone proves nothing. At difficulty 0 the average model is right half the time."
+        f"These scores are of the same {counted(len(result.abilities), 'model')} that graded the items, and "
+        "the saturation index S falls for any hard items, so this table alone proves nothing. At "
+        "difficulty 0 the average model is right half the time."
     )
     return Table("tiers", "The tiers", columns, rows, note)
 
 
-def _trial_table(grading: Grading) -> list[Table]:
-    if grading.held_out is None:
-        return []
-    rows: list[tuple[object, ...]] = []
-    for tier, score in _scores(grading):
-        assert tier.held_out is not None
-        found, kept = tier.held_out, tier.held_out.kept
-        verdict = f"{found.verdict} ({found.verdict_share:.0%})"
-        rows.append((tier.name, found.size, spell(score.chosen), kept and spell(kept.chosen, 0), verdict))
+def _images_table(result: Tiers) -> Table:
+    labels, scores = {each.item: str(each.label) for each in result.estimates}, dict(_scores(result))
+    rows = []
+    for tier in result.tiers:
+        label, count = max(
+            sorted(Counter(labels[item] for item in tier.items).items()), key=lambda pair: pair[1]
+        )
+        score, commonest = scores[tier.name], f"{label} ({count / len(tier.items):.0%})"
         rows.append(
-            ("random", found.size, spell(score.random), kept and spell(kept.random, 0), found.random_verdict)
+            (tier.name, len(tier.items), _difficulty_range(tier), score.chosen, score.random, commonest)
         )
-    columns = [Column("Tier"), Column("Items", _WHOLE, minor=True), Column("Mean score", str)]
-    columns += [Column("Pairs kept", str), Column("Verdict")]
-    note = " Under each tier are as many random items. Verdict: the commonest, and its share of the splits."
-    return [
-        Table(
-            "held-out",
-            "On models that had no say",
-            columns,
-            rows,
-            trial_note(grading.held_out, "grade") + note,
-        )
-    ]
-
-
-def _images_table(grading: Grading) -> Table:
-    labels = {each.item: each.label for each in grading.estimates}
-
-    def commonest(tier: Tier) -> str:
-        names, counts = np.unique([str(labels[item]) for item in tier.items], return_counts=True)
-        return f"{names[counts.argmax()]} ({counts.max() / len(tier.items):.0%})"
-
-    columns = [Column("Tier"), Column("Images", _WHOLE), Column("Difficulty", str), Column("Accuracy", str)]
-    columns += [Column("On random images", str), Column("Commonest class", minor=True)]
-    rows = [
-        (tier.name, len(tier.items), _span(tier), spell(score.chosen), spell(score.random), commonest(tier))
-        for tier, score in _scores(grading)
-    ]
+    columns = [Column("Tier"), Column("Images", decimals(0)), Column("Difficulty", str)]
+    columns += [Column("Accuracy", with_interval), Column("On random images", with_interval)]
+    columns.append(Column("Commonest class", minor=True))
     note = (
-        "Difficulty: one minus two probes' probability of the image's own label. Accuracy, with its 95% "
-        "interval: that of a third probe, of another kind. No probe scores an image that it was trained on."
+        "Difficulty: one minus the probability that two probes (quick, simple classifiers) give to the "
+        "image's label. Accuracy: that of a third, held-out probe, with its 95% interval. No probe scores an "
+        "image that it was trained on."
     )
     return Table("tiers", "The tiers", columns, rows, note)
 
 
-def _suspects_table(grading: Grading, start: int, stop: int) -> list[Table]:
-    if not (found := grading.suspected_label_errors[start:stop]):
-        return []
+def _suspects_table(result: Tiers) -> Table:
     columns = [Column("Item"), Column("Label"), Column("Suggested"), Column("Solved by", share)]
     columns.append(Column("Strength", decimals(2)))
-    rows = [(each.item, each.given, each.suggested, each.solved_by, each.strength) for each in found]
-    kept = [at for at in range(len(columns)) if rows[0][at] is not None]
-    title = f"Suspected label errors, the {'next' if start else 'worst'} {len(rows)}"
-    note = "" if start else "Many will be merely hard. Look before you relabel."
-    return [
-        Table(
-            f"suspects-{start}",
-            title,
-            [columns[at] for at in kept],
-            [[row[at] for at in kept] for row in rows],
-            note,
-        )
+    rows = [
+        (each.item, each.given, each.suggested, each.solved_by, each.strength)
+        for each in result.suspected_label_errors
     ]
-
-
-def _galleries(grading: Grading) -> list[Gallery]:
-    galleries = []
-    for name in dict.fromkeys(each.tier for each in grading.examples):
-        examples = [each for each in grading.examples if each.tier == name]
-        if name == SUSPECT:
-            galleries.append(
-                Gallery("Suspected label errors", "The label, then the probes' class.", examples)
-            )
-        else:
-            galleries.append(
-                Gallery(name, "Evenly spaced, from the tier's easiest to its hardest.", examples)
-            )
-    return galleries
-
-
-def _figures(grading: Grading) -> list[Figure]:
-    figures = []
-    if scores := _scores(grading):
-        kept = [(tier.name, tier.held_out.kept) for tier, _ in scores if tier.held_out and tier.held_out.kept]
-        measures = {"Score": [(tier.name, score) for tier, score in scores], "Separated pairs kept": kept}
-        panels = [
-            beside_random([(name, each.chosen, each.random) for name, each in rows], "the tier", title)
-            for title, rows in measures.items()
-            if rows
-        ]
-        caption = "Lines are 95% intervals."
-        figures.append(Figure("held-out", "Judged by those who had no say", caption, panels, len(panels)))
-    caption = "A bar that two tiers share is stacked. Suspected label errors are orange."
-    return [*figures, Figure("difficulty", "The items by difficulty", caption, [_histogram(grading)])]
-
-
-def _histogram(grading: Grading) -> Spec:
-    difficulty = np.array([each.difficulty for each in grading.estimates])
-    tier_of = np.array([each.tier for each in grading.estimates])
-    names, edges = (
-        [*(tier.name for tier in grading.tiers), SUSPECT],
-        np.histogram_bin_edges(difficulty, _BINS),
+    note = "Strength runs from 0 to 1. Many suspects are merely hard: look before you relabel."
+    rest = "--out and --json list them all."
+    table = Table(
+        "suspects", "Suspected label errors", columns, rows, note, terminal_rows=5, folded=True, rest=rest
     )
-    bars, below = [], np.zeros(_BINS, dtype=np.int64)
-    for name in names:
+    return table.without_empty_columns()
+
+
+def _galleries(result: Tiers) -> Iterator[Gallery]:
+    tiles: dict[str, list[Tile]] = {}
+    for each in result.examples:
+        tiles.setdefault(each.tier, []).append(Tile([base64_png(as_pillow(each.image))], each.caption))
+    for tier in result.tiers:
+        caption = "Evenly spaced, from the tier's easiest image to its hardest."
+        yield Gallery(f"Examples of {tier.name}", tiles.get(tier.name, []), caption)
+    caption = "Each image's label, then the class that the probes suggest."
+    yield Gallery("The strongest suspects", tiles.get(SUSPECT, []), caption)
+
+
+def _held_out_chart(result: Tiers) -> Chart:
+    measures = {"Score": _scores(result), "Separated pairs kept": _pairs_kept(result)}
+    panels = [versus_random_panel(rows, "the tier", title) for title, rows in measures.items() if rows]
+    return Chart("held-out", "Held-out results", "Lines are 95% intervals.", panels, columns=len(panels))
+
+
+def _histogram(result: Tiers) -> Chart:
+    difficulty = np.array([each.difficulty for each in result.estimates])
+    tier_of = np.array([each.tier for each in result.estimates])
+    blues = [f"hsl(205, 70%, {light:.0f}%)" for light in np.linspace(78, 22, len(result.tiers))]
+    colours = {tier.name: blue for tier, blue in zip(result.tiers, blues, strict=True)}
+    if result.suspected_label_errors:
+        colours[SUSPECT] = PALETTE[4]
+    edges, bars, below = np.histogram_bin_edges(difficulty, _BINS), [], np.zeros(_BINS, dtype=np.int64)
+    for name in colours:
         counts = np.histogram(difficulty[tier_of == name], edges)[0]
         bars += [
             {"tier": name, "from": edges[at], "to": edges[at + 1], "items": counts[at]}
@@ -217,21 +209,17 @@ def _histogram(grading: Grading) -> Spec:
             for at in np.flatnonzero(counts)
         ]
         below = below + counts
-    blues = [f"hsl(205, 70%, {light:.0f}%)" for light in np.linspace(78, 22, len(grading.tiers))]
-    return {
+    panel = {
         "data": {"values": bars},
         "height": 200,
         "mark": {"type": "rect", "stroke": "white", "strokeWidth": 0.5},
         "encoding": {
-            "x": {"field": "from", "type": "quantitative", "title": "Difficulty", "axis": {"grid": False}},
+            "x": number("from", "Difficulty", axis={"grid": False}),
             "x2": {"field": "to"},
-            "y": {"field": "top", "type": "quantitative", "title": "Items", "axis": {"tickMinStep": 1}},
+            "y": number("top", "Items", axis={"tickMinStep": 1}),
             "y2": {"field": "bottom"},
-            "color": {
-                "field": "tier",
-                "scale": {"domain": names, "range": [*blues, "#e69f00"]},
-                "legend": {"columns": 4},
-            },
+            "color": colour("tier", colours),
             "tooltip": [{"field": "tier"}, {"field": "items"}],
         },
     }
+    return Chart("difficulty", "The items by difficulty", "A bar that two tiers share is stacked.", [panel])

@@ -1,76 +1,71 @@
 """The ladder's folder: it appears whole or not at all, and never in place of somebody's files."""
 
 import os
-import re
-import shutil
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from toprung.datasets.catalogue import CATALOGUE
 from toprung.errors import InputError
-from toprung.files.write import sync, writing
+from toprung.files.ownership import check_outside
+from toprung.files.paths import paths_among
+from toprung.files.write import PARTIAL_SUFFIX, publishing, scratch_folder, sync, writing
 from toprung.phrases import some
+from toprung.render.html import check_page
 
 CARD = "README.md"
 SHEET = "contact-sheet.png"
 STUDY = "study.toml"
 ITEMS = "items.csv"
 RECORD = "ladder.json"
-_DRAFT = re.compile(r"\.ladder-[0-9a-f]{12}\.partial")
 
 
-def check_outside(path: Path, flag: str, reference: str) -> None:
-    """Inside a dataset's folder, a new folder would be read as one more class."""
-    if reference not in CATALOGUE and path.resolve().is_relative_to(Path(reference).resolve()):
-        raise InputError(f"{flag} {path} is the dataset itself, or lies inside it. Choose a place elsewhere.")
+def source_paths(reference: str) -> tuple[Path, ...]:
+    """The dataset's path, which no output may lie in. A catalogue name has none."""
+    return () if reference in CATALOGUE else paths_among(reference)
 
 
-def check_page(page: Path, out: Path, reference: str) -> None:
-    """Only a web page may be replaced by one: so none of the ladder's files, or of the dataset's."""
-    check_outside(page, "--html", reference)
-    # Path.is_file raises on a name that is too long.
-    is_taken = os.path.isfile(page) or page.resolve().is_relative_to(out.resolve())  # noqa: PTH113
-    if out.resolve().is_relative_to(page.resolve()) or (
-        is_taken and page.suffix.lower() not in (".html", ".htm")
-    ):
+def check_page_beside(page: Path, out: Path, inputs: Sequence[Path]) -> None:
+    """Raise InputError unless a page may be saved at `page`, beside a ladder that is or will be in `out`."""
+    check_page(page, inputs)
+    check_outside(page, inputs)
+    file, folder = (Path(os.path.realpath(each)) for each in (page, out))
+    is_html = page.suffix.lower() in (".html", ".htm")
+    if folder.is_relative_to(file) or (file.is_relative_to(folder) and not is_html):
         raise InputError(
-            f"--html {page} could overwrite another file. Give a name of its own that ends in .html."
+            f"--html {page} could overwrite a part of the ladder. Give a name that ends in .html."
         )
 
 
-def check_free(out: Path) -> None:
+def check_empty(out: Path) -> None:
+    """Raise InputError unless `out` is absent or empty. Drafts, which a killed run leaves, do not count."""
     if os.path.lexists(out) and not out.is_dir():
         raise InputError(f"--out {out} is not a folder. Give a new or an empty one.")
     with writing(out):
-        found = sorted(child.name for child in out.iterdir()) if out.is_dir() else []
-    if held := [name for name in found if not _DRAFT.fullmatch(name) and name != ".DS_Store"]:
+        names = sorted(child.name for child in out.iterdir()) if out.is_dir() else []
+    drafts = [name for name in names if name.startswith(".") and name.endswith(PARTIAL_SUFFIX)]
+    if held := [name for name in names if name not in (*drafts, ".DS_Store")]:
         raise InputError(f"--out {out} already holds {some(held, 3)}. Give a new or an empty folder.")
 
 
 @contextmanager
-def drafted(out: Path) -> Iterator[Path]:
-    """A hidden folder to write in. If all goes well it becomes `out`; otherwise it is removed."""
-    # A folder that exists must stay itself: it may be a mount, a link, or where the user's shell stands.
-    is_there = out.is_dir()
-    draft = (out if is_there else out.parent) / f".ladder-{uuid.uuid4().hex[:12]}.partial"
-    try:
-        with writing(out):
-            draft.mkdir(parents=True)
+def drafting(out: Path) -> Iterator[Path]:
+    """A hidden folder to write in. Its content goes to `out` if no error is raised and `out` is empty."""
+    if out.is_dir():  # it must stay itself: it may be a mount, a link, or where the user's shell stands
+        with writing(out), scratch_folder(out) as draft:
             yield draft
             sync(draft)
-            check_free(out)
-            if is_there:
-                _move_up(draft)
-            else:
-                draft.rename(out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+            check_empty(out)
+            _move_up(draft)
+    else:
+        with publishing(out) as draft:
+            draft.mkdir()
+            yield draft
+            check_empty(out)
 
 
 def _move_up(draft: Path) -> None:
-    """The card comes last: only a whole ladder has one."""
+    """Move all of `draft` into its parent, or none. The card goes last, so only a whole ladder has one."""
     names = sorted((child.name for child in draft.iterdir()), key=lambda name: (name == CARD, "." in name))
     try:
         for name in names:

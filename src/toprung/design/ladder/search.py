@@ -1,4 +1,7 @@
-"""Severities at which a probe's error rises in even steps, up to where the images would be ruined."""
+"""The search for severities at which a probe's error rises in even steps.
+
+The top rung stops before the images are *ruined*: so corrupted that the probe can no longer learn them well.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,22 +12,24 @@ from scipy.interpolate import PchipInterpolator
 
 from toprung.errors import InputError
 from toprung.phrases import counted
+from toprung.render.numbers import share, with_interval
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import Floats
 
-Stop = Literal["error", "class", "limit", "given"]
+# What set the top rung: the probe's error, one class's recall, severity 1, or the user.
+StopReason = Literal["error", "class", "limit", "given"]
 
 CLASS_SHARE = 2 / 3  # one class may lose more than the mean: it need keep only this much of `keep`
 _TRIALS_FOR_TOP = 7
 _TRIALS_FOR_RUNG = 3
-_NEAR_TOP = 0.1  # of the error that may be added
-_NEAR_TARGET = 0.15  # of a step
-_NARROW = 0.035  # of severity
+_TOP_TOLERANCE = 0.1  # as a share of the error that may be added
+_RUNG_TOLERANCE = 0.15  # as a share of a step
+_SEVERITY_TOLERANCE = 0.035
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A probe, trained afresh at one severity and scored on other training images at that severity."""
+    """A probe, trained from scratch at one severity and scored on other training images at that severity."""
 
     severity: float
     error: Interval  # every class counts equally
@@ -33,29 +38,30 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Rule:
+class RuinRule:
     """Images are ruined where the probe has lost too much of its lead over guessing."""
 
-    plain: Trial
+    control: Trial  # on the original images
     keep: float
 
     @property
     def chance(self) -> float:
-        return 1 / len(self.plain.recall_low)
+        return 1 / len(self.control.recall_low)
 
     @property
-    def is_blind(self) -> bool:
-        """The probe does no better than guessing to begin with."""
-        return 1 - self.plain.error.high <= self.chance
+    def is_at_chance(self) -> bool:
+        """The probe does no better than guessing even on the original images."""
+        return 1 - self.control.error.high <= self.chance
 
     @property
     def worst_error(self) -> float:
-        error = self.plain.error.value
+        error = self.control.error.value
         return error + (1 - self.keep) * (1 - error - self.chance)
 
     def lost_classes(self, trial: Trial) -> list[int]:
-        """By the ends of the intervals, so that luck with a small class does not stop the ladder."""
-        lead = self.plain.recall_low - self.chance
+        """The classes whose recall has fallen too far."""
+        # By the ends of the intervals, so that bad luck with a small class does not stop the ladder.
+        lead = self.control.recall_low - self.chance
         is_lost = (lead > 0) & (trial.recall_high - self.chance < CLASS_SHARE * self.keep * lead)
         return [int(label) for label in np.flatnonzero(is_lost)]
 
@@ -64,55 +70,73 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Choice:
-    rule: Rule
-    rungs: tuple[Trial, ...]
+class SearchResult:
+    rule: RuinRule
+    rungs: tuple[Trial, ...]  # easiest first
     trials: tuple[Trial, ...]  # all that were made, by severity
-    stopped_by: Stop
+    stopped_by: StopReason
     lost_classes: tuple[int, ...] = ()  # just above the top rung, where that stopped the ladder
 
 
-def measure_given(measure: Callable[[float], Trial], severities: tuple[float, ...], keep: float) -> Choice:
-    plain, *rungs = map(measure, (0.0, *severities))
-    return Choice(Rule(plain, keep), tuple(rungs), (plain, *rungs), "given")
+def measure_given(
+    measure: Callable[[float], Trial], severities: tuple[float, ...], keep: float
+) -> SearchResult:
+    """In place of the search, for severities that the user gave."""
+    control, *rungs = map(measure, (0.0, *severities))
+    return SearchResult(RuinRule(control, keep), tuple(rungs), (control, *rungs), "given")
 
 
-def search(measure: Callable[[float], Trial], rungs: int, keep: float, name: str) -> Choice:
-    """`name` is the dataset's, for the message where it has no room for so many rungs."""
-    rule = Rule(measure(0.0), keep)
-    start = rule.plain.error
-    if rule.is_blind:
+def search(measure: Callable[[float], Trial], rungs: int, keep: float, name: str) -> SearchResult:
+    """Find the top rung, and then rungs at even steps of error below it.
+
+    Args:
+        measure: runs the probe at a severity from 0 to 1.
+        name: the dataset's, for errors.
+
+    Raises:
+        InputError: if the probe cannot learn the dataset, or so many rungs would be too close to tell apart.
+    """
+    rule = RuinRule(measure(0.0), keep)
+    start = rule.control.error
+    if rule.is_at_chance:
         raise InputError(
-            f"The probe cannot learn {name} even unhardened: its error is {start.value:.0%} "
-            f"({start.low:.0%} to {start.high:.0%}), and that of guessing {1 - rule.chance:.0%}. "
-            "So it cannot tell harder from ruined. Give more training images, or give --severities."
+            f"The probe that chooses the severities cannot learn {name} even uncorrupted: its error is "
+            f"{with_interval(start, named=True)}, against {share(1 - rule.chance)} for guessing. "
+            "Give more training images, or give --severities."
         )
-    trials = {0.0: rule.plain}
+    trials = {0.0: rule.control}
     top, above = _find_top(measure, rule, trials)
     lost = rule.lost_classes(above) if above and above.error.value <= rule.worst_error else []
-    stop: Stop = "limit" if top.severity == 1 else "class" if lost else "error"
+    stop: StopReason = "limit" if top.severity == 1 else "class" if lost else "error"
     _check_room(name, rungs, start.value, top.error, stop)
-    step, chosen = (top.error.value - start.value) / rungs, [rule.plain]
+    step, chosen = (top.error.value - start.value) / rungs, [rule.control]
     for number in range(1, rungs):
-        found = _find_rung(measure, trials, chosen[-1], top, start.value + number * step, _NEAR_TARGET * step)
+        found = _find_rung(
+            measure, trials, chosen[-1], top, start.value + number * step, _RUNG_TOLERANCE * step
+        )
         if found is None:
             raise InputError(
                 f"{name} cannot have {counted(rungs, 'rung')}: no severity between {chosen[-1].severity:g} "
                 f"and {top.severity:g} gave the probe an error between theirs. Ask for --rungs {number}."
             )
         chosen.append(found)
-    return Choice(rule, (*chosen[1:], top), tuple(trials[at] for at in sorted(trials)), stop, tuple(lost))
+    return SearchResult(
+        rule, (*chosen[1:], top), tuple(trials[at] for at in sorted(trials)), stop, tuple(lost)
+    )
 
 
-def _check_room(name: str, rungs: int, start: float, top: Interval, stop: Stop) -> None:
+def _check_room(name: str, rungs: int, start: float, top: Interval, stop: StopReason) -> None:
     """A step smaller than the 95% margin of the probe's error could as well be luck."""
     margin = (top.high - top.low) / 2
     fits = max(0, int((top.value - start) / margin))
     if fits >= rungs:
         return
     until, remedy = {
-        "limit": ("at the troubles' full strength", "add --troubles"),
-        "class": ("before a class is ruined", "leave out the trouble that hides that class, or lower --keep"),
+        "limit": ("at the corruptions' full strength", "add --corruptions"),
+        "class": (
+            "before a class is ruined",
+            "leave out the corruption that hides that class, or lower --keep",
+        ),
         "error": ("before the images are ruined", "lower --keep"),
     }[stop]
     raise InputError(
@@ -124,27 +148,31 @@ def _check_room(name: str, rungs: int, start: float, top: Interval, stop: Stop) 
 
 
 def _find_top(
-    measure: Callable[[float], Trial], rule: Rule, trials: dict[float, Trial]
+    measure: Callable[[float], Trial], rule: RuinRule, trials: dict[float, Trial]
 ) -> tuple[Trial, Trial | None]:
-    """The most severe sound trial, and the ruined one above it, if any. Adds its trials to `trials`."""
-    start = rule.plain.error.value
-    slack = _NEAR_TOP * (rule.worst_error - start)
+    """The most severe trial that is not ruined, and the ruined one above it, if any. Adds to `trials`."""
+    start = rule.control.error.value
+    slack = _TOP_TOLERANCE * (rule.worst_error - start)
     aim = rule.worst_error - slack / 2
-    sound, ruined, severity = rule.plain, None, 0.5
+    usable, ruined, severity = rule.control, None, 0.5
     for _ in range(_TRIALS_FOR_TOP):
         trial = trials[severity] = measure(severity)
-        sound, ruined = (sound, trial) if rule.is_ruined(trial) else (trial, ruined)
-        low, error = sound.severity, sound.error.value
-        if low == 1 or error >= rule.worst_error - slack or (ruined and ruined.severity - low < _NARROW):
+        usable, ruined = (usable, trial) if rule.is_ruined(trial) else (trial, ruined)
+        low, error = usable.severity, usable.error.value
+        if (
+            low == 1
+            or error >= rule.worst_error - slack
+            or (ruined and ruined.severity - low < _SEVERITY_TOLERANCE)
+        ):
             break
         if ruined is None:  # error rises about as the square of severity
             further = low * ((aim - start) / max(error - start, 1e-9)) ** 0.5
             severity = round(min(1.0, max(further, low + 0.05)), 2)
         else:
             by_error = ruined.error.value > rule.worst_error
-            share = (aim - error) / (ruined.error.value - error) if by_error else 0.5
-            severity = round(low + min(0.8, max(0.2, share)) * (ruined.severity - low), 2)
-    return sound, ruined
+            fraction = (aim - error) / (ruined.error.value - error) if by_error else 0.5
+            severity = round(low + min(0.8, max(0.2, fraction)) * (ruined.severity - low), 2)
+    return usable, ruined
 
 
 def _find_rung(
@@ -153,7 +181,7 @@ def _find_rung(
     below: Trial,
     top: Trial,
     target: float,
-    near: float,
+    tolerance: float,
 ) -> Trial | None:
     """The trial between `below` and `top` whose error is nearest to `target`. Adds its trials to `trials`."""
 
@@ -172,7 +200,7 @@ def _find_rung(
     for _ in range(_TRIALS_FOR_RUNG):
         hundredths = range(round(100 * below.severity) + 1, round(100 * top.severity))
         untried = [at / 100 for at in hundredths if at / 100 not in trials]
-        if not untried or ((best := nearest()) and miss(best) <= near):
+        if not untried or ((best := nearest()) and miss(best) <= tolerance):
             break
         known = sorted(trials)
         curve = PchipInterpolator(known, np.maximum.accumulate([trials[at].error.value for at in known]))

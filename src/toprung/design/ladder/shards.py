@@ -13,7 +13,7 @@ import pyarrow.parquet
 
 from toprung.datasets.imageset import Images
 from toprung.datasets.pictures import as_pillow
-from toprung.design.ladder.result import Items
+from toprung.design.ladder.result import SplitItems
 
 HUB_NAMES = {"train": "train", "val": "validation", "test": "test"}
 _SHARD_BYTES = 500_000_000
@@ -24,13 +24,19 @@ def write_split(
     folder: Path,
     name: str,
     images: Iterator[Images],
-    items: Items,
+    items: SplitItems,
     pixels: int,
     classes: Sequence[str],
     *,
     symbols: bool,
 ) -> None:
-    """`images` stand for the `items`, in order, have so many `pixels` each, and are read one at a time."""
+    """Write the split `name` into `folder`.
+
+    Args:
+        images: one for each of `items`, in order. They are read one at a time.
+        pixels: of one image, from which the number of shards follows.
+        symbols: the images are digits or letters, which a name such as rung-1 no longer says.
+    """
     numbers = {"label": items.labels, "source_row": items.origins.rows}
     if items.groups is not None:
         numbers["group"] = items.groups
@@ -41,7 +47,6 @@ def write_split(
             ("image", pyarrow.struct([("bytes", pyarrow.binary()), ("path", pyarrow.string())])),
             *((column, pyarrow.int64()) for column in numbers),
         ],
-        # `symbols` says that they are digits or letters, which a name such as rung-1 no longer does.
         metadata={
             "huggingface": json.dumps({"info": {"features": described}}),
             "symbols": json.dumps(symbols),

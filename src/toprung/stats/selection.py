@@ -1,4 +1,4 @@
-"""Choosing a few items on which a paired test says of each pair of models what it says on all the items."""
+"""Selecting items: a subset that compares models as the full set does, and bands of about equal size."""
 
 from typing import Any
 
@@ -11,18 +11,25 @@ from toprung.stats.proportions import ALPHA, Floats, critical_z
 
 _ROUNDS = 40
 _SOFTNESS = 0.5  # in z: how gradually a pair passes from tied to separated
-_FALSE_LEAD = 2.0  # how much worse it is to set a model ahead wrongly than to miss its lead
-_TRUST = 0.5  # in an item's own answers, against what its variance alone would promise
+_FALSE_LEAD_COST = 2.0  # how much worse it is to set a model ahead wrongly than to miss its lead
+_SHRINKAGE = 0.5  # of an item's observed gain, towards the gain that its variance alone would predict
 _RIDGE = 1.0
 
 
 def choose_items(values: NDArray[Any], size: int, weights: Floats | None = None) -> NDArray[np.intp]:
-    """The positions of `size` columns of a models x items table, in order. `weights` make the full score.
+    """Choose items on which each pair of models' paired test gives the result that it gives on all items.
 
     For each ordered pair of models, the full set gives the probability that the first is significantly
     ahead. Round by round, the items are added that most lower the cross-entropy between that and the
     subset's own test. So a pair that is safely apart asks for no more items, and one that is tied or behind
     pushes against items that would set it ahead.
+
+    Args:
+        values: scores of shape (models, items).
+        weights: of each item in the full score, of shape (items,). Equal by default.
+
+    Returns:
+        The sorted positions of `size` items.
     """
     models, items = values.shape
     critical = critical_z(ALPHA)
@@ -31,7 +38,7 @@ def choose_items(values: NDArray[Any], size: int, weights: Floats | None = None)
     ranges = np.ptp(table, axis=1)
     unit = max(float(ranges.max()) ** 2, 1e-12)  # one disagreement, so that no z divides by 0
     totals, products = _sums(table if weights is None else table * weights[:, None].astype(np.float32))
-    wanted = special.ndtr(_pair_z(totals, products, 1e-6 * unit)[0] - critical)
+    target = special.ndtr(_pair_z(totals, products, 1e-6 * unit)[0] - critical)
     share = variance / max(variance.sum(), 1e-300)
     # Items that all models score alike come last, and of those the hardest first: they may matter later.
     last_resort = -1e30 * (1 + table[:, 0].astype(np.float64))
@@ -41,12 +48,13 @@ def choose_items(values: NDArray[Any], size: int, weights: Floats | None = None)
     for count in np.diff(np.linspace(0, size, min(_ROUNDS, size) + 1).round().astype(int)):
         z, spread = _pair_z(sums, squares, unit)
         ahead = special.expit((z - critical) / _SOFTNESS)
-        pull = wanted * (1 - ahead) - _FALSE_LEAD * (1 - wanted) * ahead
-        by_gap = pull / spread
+        gradient = target * (1 - ahead) - _FALSE_LEAD_COST * (1 - target) * ahead
+        by_gap = gradient / spread
         by_model = by_gap.sum(axis=1) - by_gap.sum(axis=0)
         # A disagreement widens its pair's standard error. An item's variance is its mean over the pairs.
         cost = (by_gap * z / spread).sum() * models / (models - 1)
-        gain = _TRUST * (table @ by_model.astype(np.float32)) + (1 - _TRUST) * (by_model @ totals) * share
+        observed = table @ by_model.astype(np.float32)
+        gain = (1 - _SHRINKAGE) * observed + _SHRINKAGE * (by_model @ totals) * share
         gain = np.where(taken, -np.inf, np.where(ranges > 0, gain - cost * variance, last_resort))
         best = np.argsort(-gain, kind="stable")[:count]
         taken[best] = True
@@ -72,10 +80,14 @@ def _pair_z(totals: Floats, products: Floats, floor: float) -> tuple[Floats, Flo
     return (totals[:, None] - totals) / spread, spread
 
 
-def link(values: NDArray[Any], scores: Floats) -> tuple[Floats, float]:
+def fit_estimator(values: NDArray[Any], scores: Floats) -> tuple[Floats, float]:
     """Weights and an intercept that estimate each model's full score from its row of `values`.
 
     A straight line on the row's mean, which is not penalised, plus a ridge regression on the single items.
+
+    Args:
+        values: scores on the subset, of shape (models, items).
+        scores: full scores, of shape (models,).
     """
     centre = values.mean(axis=0, dtype=np.float64)
     centred = values - centre
@@ -86,3 +98,33 @@ def link(values: NDArray[Any], scores: Floats) -> tuple[Floats, float]:
     level, slope = np.linalg.lstsq(line.T @ solved[:, :2], line.T @ solved[:, 2])[0]
     weights = centred.T @ (solved[:, 2] - solved[:, :2] @ (level, slope)) / scale + slope / values.shape[1]
     return weights, float(level - centre @ weights)
+
+
+def even_bands(values: Floats, bands: int) -> NDArray[np.intp] | None:
+    """Cut `values` into bands of about equal size, keeping equal values together.
+
+    Returns each value's band, from 0 for the lowest. None if there are fewer distinct values than bands.
+    """
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(counts) < bands:
+        return None
+    below = np.concatenate([[0], np.cumsum(counts)])
+
+    def nearest(target: float, first: int, last: int) -> int:
+        return first + int(np.abs(below[first : last + 1] - target).argmin())
+
+    cuts = [0]
+    for left in range(bands, 1, -1):
+        share = (len(values) - below[cuts[-1]]) / left
+        cuts.append(nearest(below[cuts[-1]] + share, cuts[-1] + 1, len(counts) - left + 1))
+    cuts.append(len(counts))
+    # A large block of equal values leaves its neighbours uneven. Each move lowers the sum of squared sizes.
+    moved = True
+    while moved:
+        moved = False
+        for at in range(1, bands):
+            middle = (below[cuts[at - 1]] + below[cuts[at + 1]]) / 2
+            best = nearest(middle, cuts[at - 1] + 1, cuts[at + 1] - 1)
+            if abs(below[best] - middle) < abs(below[cuts[at]] - middle):
+                cuts[at], moved = best, True
+    return np.asarray(np.searchsorted(cuts, level, side="right") - 1)
