@@ -13,7 +13,7 @@ from toprung.training.stage import stage_data
 def load(tmp_path, channels, **recipe):
     path = write_bars(tmp_path / "bars.npz", channels=channels)
     job = plan_job(small_study([path], recipe=recipe), tmp_path / "out")
-    (data,) = stage_data(job.task(next(iter(job.plan.stages)), job.seats[0]))
+    (data,) = stage_data(job.task(next(iter(job.plan.stages)), job.slots[0]))
     return data, np.load(path)["train_images"][data.train.rows.numpy()]
 
 

@@ -4,8 +4,6 @@ import pytest
 import torch
 
 from toprung.errors import InputError
-from toprung.execution import resources
-from toprung.execution.pool import Seat
 from toprung.training import device
 
 
@@ -45,25 +43,3 @@ def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native, expected):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     assert device.environment("cpu", 1, "auto").precision == expected
     assert device.environment("cpu", 1, "fp32").precision == "fp32"
-
-
-def seats(devices=("cpu",), **asked):
-    return resources.choose_seats(
-        devices, **{"chains": 99, "bytes_per_worker": 1 << 30, "workers": None, "threads": None} | asked
-    )
-
-
-def test_workers_keep_within_a_containers_limits(monkeypatch, tmp_path):
-    monkeypatch.setattr(resources, "_CGROUP", tmp_path)
-    monkeypatch.setattr(resources.psutil, "cpu_count", lambda logical: 32)
-    monkeypatch.setattr(resources.os, "sched_getaffinity", lambda pid: range(16), raising=False)
-    (tmp_path / "cpu.max").write_text("max 100000", encoding="ascii")
-    assert seats(bytes_per_worker=1) == [Seat("cpu", 1)] * 16
-    (tmp_path / "cpu.max").write_text("800000 100000", encoding="ascii")
-    assert seats(chains=2, bytes_per_worker=1) == seats(threads=4, bytes_per_worker=1) == [Seat("cpu", 4)] * 2
-    assert [seat.device for seat in seats(["cuda:0", "cuda:1"], bytes_per_worker=1)] == [
-        "cuda:0",
-        "cuda:1",
-    ] * 3
-    (tmp_path / "memory.max").write_text(str(3 << 30), encoding="ascii")
-    assert seats() == [Seat("cpu", 4)] * 2

@@ -186,7 +186,7 @@ def test_a_stage_takes_new_entries_in_the_tables_and_resumes_with_them(tmp_path,
     job = plan_job(study, tmp_path / "broken")
     for _ in range(2):
         with pytest.raises(InterruptedError):
-            stage.train_stage(job.task(record.spec.id, job.seats[0]), Mock(side_effect=InterruptedError))
+            stage.train_stage(job.task(record.spec.id, job.slots[0]), Mock(side_effect=InterruptedError))
     assert outcome(train_here(study, tmp_path / "broken")) == outcome(unbroken)
     assert blanked == [16] * 36
 

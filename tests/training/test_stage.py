@@ -57,7 +57,7 @@ def test_stopped_after_every_epoch_a_stage_ends_as_an_unbroken_one(tmp_path, noi
     assert record.epochs[-1].learning_rate < 0.02, "the case must meet a plateau"
 
     job = plan_job(noisy, tmp_path / "broken")
-    task = job.task(stage, job.seats[0])
+    task = job.task(stage, job.slots[0])
     for number, _ in enumerate(record.epochs):
         with pytest.raises(Stop):
             train_stage(task.model_copy(update={"threads": 2 if number else 1}), stop)
@@ -71,7 +71,7 @@ def test_stopped_after_every_epoch_a_stage_ends_as_an_unbroken_one(tmp_path, noi
 def test_an_older_checkpoint_without_the_optimisers_structure_resumes(tmp_path, noisy):
     job = plan_job(noisy, tmp_path / "broken", epochs=3)
     (stage,) = job.plan.stages
-    task, trained = job.task(stage, job.seats[0]), []
+    task, trained = job.task(stage, job.slots[0]), []
     with pytest.raises(Stop):
         train_stage(task, stop)
     (checkpoint,) = attempt_files(job.store, stage, CHECKPOINT)
@@ -90,7 +90,7 @@ def test_a_damaged_checkpoint_is_named_and_its_epochs_are_trained_again(tmp_path
     job = plan_job(noisy, tmp_path / "broken")
     (stage,) = job.plan.stages
     with pytest.raises(Stop):
-        train_stage(job.task(stage, job.seats[0]), stop)
+        train_stage(job.task(stage, job.slots[0]), stop)
     (checkpoint,) = attempt_files(job.store, stage, CHECKPOINT)
     content = bytearray(checkpoint.read_bytes())
     content[len(content) // 2] ^= 1
@@ -110,7 +110,7 @@ def test_a_checkpoint_whose_weights_lie_in_another_order_is_not_resumed(tmp_path
     )
     job = plan_job(study, tmp_path / "out")
     (stage,) = job.plan.stages
-    task, rewrite, trained = job.task(stage, job.seats[0]), fast.rewrite, []
+    task, rewrite, trained = job.task(stage, job.slots[0]), fast.rewrite, []
     with monkeypatch.context() as patch, pytest.raises(Stop):
         patch.setattr(fast, "rewrite", lambda *args, **how: rewrite(*args, **how | {"cpu_precision": None}))
         train_stage(task, stop)
@@ -121,7 +121,7 @@ def test_a_checkpoint_whose_weights_lie_in_another_order_is_not_resumed(tmp_path
 def test_of_two_attempts_at_one_stage_the_first_to_finish_wins(tmp_path, noisy):
     job = plan_job(noisy, tmp_path / "out")
     (stage,) = job.plan.stages
-    task, winners = job.task(stage, job.seats[0]), []
+    task, winners = job.task(stage, job.slots[0]), []
 
     def overtake(epochs):
         train_stage(task)
