@@ -80,6 +80,7 @@ def _claim(
     if test.p is not None and test.p <= ALPHA:
         as_claimed = test.value < 0 if claim in _MEASURES else test.value > 0
         verdict = "supported" if as_claimed else "contradicted"
+    low, high = test.ends
     return Claim(
-        claim, run.model, run.dataset, run.regime, unit, test.value, *test.ends, verdict, seeds, larger
+        claim, run.model, run.dataset, run.regime, unit, test.value, low, high, verdict, seeds, larger
     )

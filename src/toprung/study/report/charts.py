@@ -110,12 +110,13 @@ def _epoch_logs(results: Results, model: str, dataset: str) -> dict[str, list[Se
         for chain in results.plan.ladders
         if chain.model == model and chain.regime != REVERSE and dataset in chain.datasets
     ]
-    logs, seen = defaultdict(list), set()
+    logs: dict[str, list[Sequence[Epoch]]] = defaultdict(list)
+    seen = set()
     for regime, stage in (*scored, *passed):
         if stage in results.records and stage not in seen:
             logs[regime].append(results.records[stage].epochs)
             seen.add(stage)
-    return dict(logs)
+    return logs
 
 
 def _curve_rows(logs: Sequence[Sequence[Epoch]], measure: str) -> list[Spec]:
@@ -150,13 +151,13 @@ def _curve_panel(results: Results, model: str, datasets: Sequence[str], measure:
         axis={"grid": False, "tickMinStep": 1, "format": "d", "tickCount": min(end, 8)},
     )
     name, format = (metric_name(results), "%") if measure == "score" else (measure, "~f")
-    regime = colour("regime", _regime_colours(results, results.plan.regimes))
+    by_regime = colour("regime", _regime_colours(results, results.plan.regimes))
 
     def series(mark: Spec, field: str, **more: object) -> Spec:
         y = number(field, name.capitalize(), scale={"zero": False}, axis={"format": format})
         return {
             "mark": mark,
-            "encoding": {"x": x, "y": y, "color": regime, "detail": {"field": "dataset"}, **more},
+            "encoding": {"x": x, "y": y, "color": by_regime, "detail": {"field": "dataset"}, **more},
         }
 
     splits = ["validation", "training"]

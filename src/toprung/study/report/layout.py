@@ -43,8 +43,8 @@ def study_report(results: Results, charts: Sequence[Chart] = ()) -> Report:
         chart("confusion"),
         tables.recall_table(results),
     ]
-    settings = [_PROTOCOL, tables.environments_table(results), Code(plan.study)]
-    blocks = [
+    settings: list[Block] = [_PROTOCOL, tables.environments_table(results), Code(plan.study)]
+    blocks: list[Block] = [
         PageOnly([Text(_summary(plan), minor=True)]),
         question("gains", "Does a curriculum help?", chart("differences"), tables.comparisons_table(results)),
         question("causes", "What explains a gain?"),
