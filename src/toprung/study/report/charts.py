@@ -190,7 +190,7 @@ def _compute(name: str, results: Results) -> Chart:
         [list(runs.values()) for runs in results.arms.values()] if crowded else [[r] for r in results.runs]
     )
     # A stage that regimes share is drawn once, in the colour of the first.
-    marks = list({runs[0].stage: runs for runs in reversed(marks)}.values())
+    marks = list({(runs[0].dataset, runs[0].stage): runs for runs in reversed(marks)}.values())
     encoding = {
         "x": number(
             "seconds",
