@@ -61,9 +61,3 @@ def suspects_from_scores(values: NDArray[Any]) -> SuspectItems:
     strength = (1 - strong + weak - strong)[positions] / 2
     worst_first = np.argsort(-strength, kind="stable")
     return SuspectItems(positions[worst_first], strength[worst_first])
-
-
-# Former names, which design/ imports.
-Doubts = SuspectItems
-doubts_from_predictions = suspects_from_predictions
-doubts_from_scores = suspects_from_scores
