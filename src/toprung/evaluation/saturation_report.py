@@ -57,7 +57,12 @@ def saturation_report(result: "Saturation", *, page: bool = False) -> Report:
         blocks = [_overview_table(benchmarks), room_chart(benchmarks) if page else None]
         for number, each in enumerate(benchmarks, 1):
             details = PageOnly(_details(each, number, charts=number <= _MOST_CHARTED)) if page else None
-            inside = [Text(each.reason, each.verdict), " ".join(_summary(each)), details, _trend(each)]
+            inside: list[Block] = [
+                Text(each.reason, each.verdict),
+                " ".join(_summary(each)),
+                details,
+                _trend(each),
+            ]
             blocks.append(Section(each.name, inside, f"benchmark-{number}"))
     blocks += [
         Section("Notes", [Bullets(_each_once(benchmarks, lambda each: each.notes))]),
