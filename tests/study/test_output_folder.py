@@ -134,7 +134,7 @@ def test_a_study_file_that_toprung_never_wrote_stays_as_it_is(cli, trained, tmp_
     Path("study.toml").write_bytes(mine := b"# my notes\n" + trained[1].read_bytes())
     for _ in range(2):
         assert cli("run", "study.toml", "--out", ".", "--store", trained[0] / "stages")[0] == 0
-    assert [path.read_bytes() for path in tmp_path.glob("*.toml")] == [mine]
+    assert [path.read_bytes() for path in tmp_path.glob("*.toml")] == [mine, mine]  # itself and one copy
 
 
 def test_edits_to_our_study_file_are_kept_in_a_copy_and_so_are_edits_to_that(tmp_path):

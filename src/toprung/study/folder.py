@@ -158,17 +158,17 @@ def locked(out: Path) -> Iterator[None]:
 
 
 def write_study_file(out: Path, text: str, earlier: Plan | None) -> None:
-    """Write study.toml, unless the user made it. If they edited toprung's, their text is kept in a copy."""
+    """Write study.toml, unless the user made it. Text that they wrote or edited is also kept in a copy."""
     adopt_unlisted(out)
     path = out / STUDY_FILE
     content = _read(path)
-    if content and was_written(out, STUDY_FILE):
-        if content not in (utf8(text), earlier and utf8(earlier.study)):
-            checksum = hashlib.sha256(content).hexdigest()
-            copies = (out / f"study-{checksum[:length]}.toml" for length in range(6, 65))
-            kept = next(copy for copy in copies if not copy.exists() or _read(copy) == content)
-            write_bytes(kept, content)
-            log.info("%s now holds this run's settings. Your edited text is kept as %s.", path, kept.name)
+    if content and content not in (utf8(text), earlier and utf8(earlier.study)):
+        checksum = hashlib.sha256(content).hexdigest()
+        copies = (out / f"study-{checksum[:length]}.toml" for length in range(6, 65))
+        kept = next(copy for copy in copies if not copy.exists() or _read(copy) == content)
+        write_bytes(kept, content)
+        log.info("Your text of %s, as of this run, is kept as %s.", path, kept.name)
+    if was_written(out, STUDY_FILE):  # with any edits saved, it may be replaced
         record_files(out, {STUDY_FILE: content})
     if write_files(out, {STUDY_FILE: utf8(text)}):
         log.info("%s is your own file, so it is left as it is. The report lists this run's settings.", path)

@@ -26,7 +26,6 @@ from toprung.study.results import Results, collect, run_row
 from toprung.study.runs import RunResult
 
 RUN_COLUMNS = [field.name for field in fields(RunResult)]
-save_figure = None  # unused: tests/cluster/conftest.py still patches this name
 
 
 def write_report(results: Results) -> Results:
