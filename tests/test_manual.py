@@ -1,7 +1,7 @@
 """The examples of the README and of docs/ run, and the manual leaves out no name or flag.
 
-A `console` block runs on the real data, and must print the answer that it shows. `sh` and `python` blocks
-run on small stand-ins, and their training is cut short.
+A `console` block runs on the real data, and must print all that it shows, and no more unless it ends in
+"...". `sh` and `python` blocks run on small stand-ins, and their training is cut short.
 """
 
 import json
@@ -105,15 +105,51 @@ def test_the_shown_answers_are_those_of_the_real_data(real_data, tmp_path, monke
     Path("cifar10").mkdir()
     for file in (real_data / "scores/cifar10_1/original_predictions").iterdir():
         Path("cifar10", file.name).symlink_to(file)
-    shown = {tuple(block.splitlines()[:2]) for page in PAGES for block in blocks(page, "console")}
+    shown = [block.splitlines() for page in PAGES for block in blocks(page, "console")]
     assert len(shown) >= 3
-    for command, answer in sorted(shown):
-        printed = cli(*shlex.split(command.removeprefix("$ toprung ")))[1].splitlines()[0]
-        # Another processor's rounding can tip the last digit of a decimal.
-        found, expected = (re.split(r"(\d+\.\d+)", line) for line in (printed, answer))
-        assert found[::2] == expected[::2]
-        for ours, theirs in zip(found[1::2], expected[1::2], strict=True):
-            assert abs(int(ours.replace(".", "")) - int(theirs.replace(".", ""))) <= 1
+    for command, *expected in shown:
+        code, printed, _ = cli(*shlex.split(command.removeprefix("$ toprung ")))
+        assert code == 0
+        assert as_shown(printed, expected) == expected, command
+
+
+def as_shown(printed, expected):
+    """The printed lines, cut where the page's last line is "...".
+
+    Another processor's rounding can tip the last digit of a decimal, so such a number is taken from the page.
+    """
+
+    def line_as_shown(ours, theirs):
+        parts, shown = (re.split(r"(\d+\.\d+)", line) for line in (ours.rstrip(), theirs))
+        for at in range(1, min(len(parts), len(shown)), 2):
+            places = len(shown[at].partition(".")[2])
+            if (
+                len(parts[at]) == len(shown[at])
+                and abs(float(parts[at]) - float(shown[at])) < 1.5 * 10**-places
+            ):
+                parts[at] = shown[at]
+        return "".join(parts)
+
+    lines = printed.splitlines()
+    if expected[-1] == "..." and len(lines) >= len(expected):
+        lines = [*lines[: len(expected) - 1], "..."]
+    return [line_as_shown(*pair) for pair in zip(lines, expected, strict=False)] + lines[len(expected) :]
+
+
+@pytest.mark.parametrize(
+    ("expected", "agrees"),
+    [
+        (["a 0.51", "b 2"], True),
+        (["a 0.50", "..."], True),
+        (["a 0.52", "b 2"], False),
+        (["a 0.50", "b 3"], False),
+        (["a 0.50"], False),
+        (["a", "..."], False),
+        (["a 0.50", "b 2", "..."], False),
+    ],
+)
+def test_a_shown_output_must_be_the_printed_one(expected, agrees):
+    assert (as_shown("a 0.50\nb 2\n", expected) == expected) == agrees
 
 
 def test_the_example_study_model_and_table_of_images_are_accepted(tmp_path):
