@@ -188,8 +188,9 @@ def pixel_rows(split):
         lambda rows: text(
             [["label", *PIXELS], *([row[0], *np.divide(row[1:], 255)] for row in rows)], ";"
         ).replace(".", ","),
+        lambda rows: text(list(zip(*sorted(zip(["label", *PIXELS], *rows, strict=True)), strict=True))),
     ],
-    ids=["Kaggle", "no header", "1x1", "pandas", "decimal comma"],
+    ids=["Kaggle", "no header", "1x1", "pandas", "decimal comma", "columns sorted by name"],
 )
 def test_pixel_tables(tmp_path, as_text):
     files = {f"mnist_{split}.csv": as_text(pixel_rows(split)) for split in DIGITS}

@@ -1,5 +1,6 @@
 """Gzipped files, and zip and tar archives, read within size limits."""
 
+import copy
 import errno
 import gzip
 import io
@@ -181,12 +182,13 @@ def _zip_members(path: Path, file: IO[bytes]) -> Iterator[_Member]:
 
 def _tar_members(path: Path, file: IO[bytes]) -> Iterator[_Member]:
     def member(name: str, info: tarfile.TarInfo) -> _Member:
-        extract = partial(
-            archive.extract, info.replace(name=name, deep=False), set_attrs=False, filter="data"
-        )
-        return _Member(name, info.size, extract)
+        renamed = copy.copy(info)
+        renamed.name = name
+        return _Member(name, info.size, partial(archive.extract, renamed, set_attrs=False))
 
     with tarfile.open(fileobj=file, encoding="utf-8") as archive:
+        # Debian 12's Python has no filters. Only plain files with checked names are extracted in any case.
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
         entries, links = {}, {}
         for info in archive:
             entries[name := _relative(path, info.name, info.name)] = info

@@ -16,14 +16,21 @@ from toprung.datasets.readers.csv_paths import label_in
 from toprung.datasets.readers.csv_rows import FEWEST_PIXELS, CsvFile
 from toprung.errors import InputError
 
-_PIXEL = re.compile(r"(pixel|pix|px|p)?[ _.]?\d+|\d+x\d+", re.IGNORECASE)
+_PIXEL = re.compile(r"(pixel|pix|px|p)?[ _.]?(?P<number>\d+)|\d+x\d+", re.IGNORECASE)
 _TYPE = np.dtype(np.float32)
 
 
 def pixel_columns(table: CsvFile) -> list[int] | None:
-    """The positions of the pixel columns, or None if this is not a table of pixels."""
+    """The positions of the pixel columns in the image's order, or None if this is not a table of pixels."""
     if any(table.headers):
-        found = [at for at, header in enumerate(table.headers) if _PIXEL.fullmatch(header)]
+        numbers = {
+            at: name["number"]
+            for at, header in enumerate(table.headers)
+            if (name := _PIXEL.fullmatch(header))
+        }
+        found = list(numbers)
+        if all(numbers.values()) and len(set(numbers.values())) == len(found):
+            found.sort(key=lambda at: int(numbers[at]))  # a sort by name puts pixel10 before pixel2
     else:  # the label comes first, if there is room for one
         width = (
             max(at + 1 for row in table.sample for at, cell in enumerate(row) if cell) if table.sample else 0
