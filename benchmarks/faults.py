@@ -35,7 +35,7 @@ from study_kit import ladder, small_study, write_study
 import toprung.study.run  # noqa: F401
 from toprung.cli import main as toprung_main
 from toprung.store.stages import CHECKPOINT, RECORD
-from toprung.training.checkpoint import _load
+from toprung.training.checkpoint import load_checkpoint
 
 VICTIMS = {
     "local": ["client", "stage process", "client and workers", "Ctrl-C"],
@@ -159,7 +159,7 @@ class Referee:
     def note_epochs(self):
         """An epoch's measured seconds are its signature: trained again, it would have others."""
         for path in checkpoints(self.store):
-            if saved := _load(path):
+            if saved := load_checkpoint(path):
                 seconds, stage = (
                     [epoch.train_seconds for epoch in saved.progress.epochs],
                     path.parents[1].name,

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from toprung.evaluation.judge import judge
-from toprung.scores.model import Leaderboard, Responses
+from toprung.scores.types import Leaderboard, Responses
 
 ITEMS = 1000
 

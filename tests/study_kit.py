@@ -13,8 +13,7 @@ from toprung.store.task import Scoring
 from toprung.study.config import make_config
 from toprung.study.planning import prepare_job
 from toprung.study.results import collect
-from toprung.training.scoring import score_stage
-from toprung.training.stage import train_stage
+from toprung.training.stage import score_stage, train_stage
 
 TOPRUNG = [sys.executable, "-m", "toprung"]
 

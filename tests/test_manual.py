@@ -23,8 +23,8 @@ import toprung
 from toprung import cli as commands
 from toprung.datasets.locate import open_dataset
 from toprung.design.ladder import judges, probe
-from toprung.models.build import BUILT_IN
-from toprung.models.survey import survey
+from toprung.models.architectures import BUILT_IN
+from toprung.models.summary import summarise_model
 from toprung.study.schema import Recipe, Study
 
 ROOT = Path(__file__).parents[1]
@@ -160,7 +160,10 @@ def test_the_example_study_model_and_table_of_images_are_accepted(tmp_path):
     assert plan.regimes == ["direct", "curriculum", "matched", "washers-only", "bolts-only"]
 
     (tmp_path / "net.py").write_text(blocks("study-file.md", "python")[0], encoding="utf-8")
-    assert survey(f"{tmp_path / 'net.py'}:small", [2], 64, pretrained=False).parameters == 16 * 28 + 17 * 2
+    assert (
+        summarise_model(f"{tmp_path / 'net.py'}:small", [2], 64, pretrained=False).parameters
+        == 16 * 28 + 17 * 2
+    )
 
     table = blocks("data-formats.md", "csv")[0] + "photos/0003.jpg,scratch,train,part-19\n"
     (tmp_path / "parts.csv").write_text(table, encoding="utf-8")

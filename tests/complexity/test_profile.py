@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from toprung import InputError
-from toprung.datasets import sample
 from toprung.datasets.imageset import ImageSet, Split
 from toprung.datasets.locate import open_dataset
+from toprung.difficulty import sample
 from toprung.difficulty.profile import measure, measure_difficulty, profile_of
 
 

@@ -5,13 +5,12 @@ from hypothesis import strategies as st
 from numpy.random import RandomState
 from scipy import ndimage
 
-from toprung.datasets import transforms
-from toprung.datasets.corruptions import CORRUPTIONS, CorruptionSpec, find_ground, hardened
+from toprung.datasets import corruptions
+from toprung.datasets.corruptions import CORRUPTIONS, CorruptionContext, CorruptionSpec, find_ground, hardened
 from toprung.datasets.pictures import resize
-from toprung.datasets.transforms import Scene
 
 ALL = tuple(CORRUPTIONS)
-BLACK = Scene(np.zeros((1, 1, 1), np.float32), None)
+BLACK = CorruptionContext(np.zeros((1, 1, 1), np.float32), None)
 
 
 def harder(images, troubles=ALL, severity=1.0, *, ground=(0,), seed=0, split="train", rows=None):
@@ -46,7 +45,7 @@ def test_every_trouble_keeps_any_shape_and_the_range_of_pixels(shape, ground, se
     for name, trouble in CORRUPTIONS.items():
         before = pictures.copy()
         after = trouble.apply(
-            pictures, severity * trouble.limit, Scene(colour, lambda _: pictures), RandomState(0)
+            pictures, severity * trouble.limit, CorruptionContext(colour, lambda _: pictures), RandomState(0)
         )
         assert after.shape == (count, 3 if name == "background" else channels, height, width)
         assert -1e-4 <= after.min() <= after.max() <= 1 + 1e-4  # or bytes would wrap around
@@ -64,7 +63,9 @@ def test_more_severity_changes_more_and_the_seed_decides_how(name, images, groun
         assert np.array_equal(harder(images, (name,), ground=ground, **other), results[2]) == (name == "blur")
 
 
-@pytest.mark.parametrize(("scene", "mode"), [(BLACK, "grid-constant"), (Scene(None, None), "reflect")])
+@pytest.mark.parametrize(
+    ("scene", "mode"), [(BLACK, "grid-constant"), (CorruptionContext(None, None), "reflect")]
+)
 def test_rotation_agrees_with_scipys(scene, mode):
     pictures = RandomState(1).rand(5, 1, 13, 22).astype(np.float32)
     angles = 45 * RandomState(0).uniform(-1, 1, 5)
@@ -72,7 +73,9 @@ def test_rotation_agrees_with_scipys(scene, mode):
         ndimage.rotate(picture, -angle, (1, 2), reshape=False, order=1, mode=mode)
         for picture, angle in zip(pictures, angles, strict=True)
     ]
-    assert transforms.turn(pictures, 45, scene, RandomState(0)) == pytest.approx(np.stack(expected), abs=1e-4)
+    assert corruptions.rotate(pictures, 45, scene, RandomState(0)) == pytest.approx(
+        np.stack(expected), abs=1e-4
+    )
 
 
 def test_a_shifted_figure_stays_in_the_frame_and_on_its_ground():
@@ -80,14 +83,14 @@ def test_a_shifted_figure_stays_in_the_frame_and_on_its_ground():
     ink = 255.0 - harder(images, ("shift",), ground=(255,))[..., 0]
     totals = ink.sum(axis=(1, 2))
     assert totals.max() == pytest.approx(255 * (24 * (1 - 0.7 * 0.35)) ** 2, rel=0.02)
-    assert totals.min() >= (1 - 2 * transforms.MOST_LOST) * totals.max()
+    assert totals.min() >= (1 - 2 * corruptions.MOST_LOST) * totals.max()
     assert np.ptp([ndimage.center_of_mass(each)[1] for each in ink]) >= 12
 
 
 def test_an_occluder_hides_little_even_of_a_tiny_figure():
     images = squares(500, place=slice(15, 17))
     dimmed = (255.0 - harder(images, ("occlusion",))[:, 15:17, 15:17]).mean(axis=(1, 2, 3)) / 255
-    assert 0.15 < dimmed.max() <= transforms.MOST_HIDDEN  # unchecked, the stripe could cover all of it
+    assert 0.15 < dimmed.max() <= corruptions.MOST_HIDDEN  # unchecked, the stripe could cover all of it
 
 
 def test_an_occluder_is_too_faint_to_be_read_as_a_stroke():
@@ -106,7 +109,7 @@ def test_clutter_comes_from_other_images_of_the_given_rows_only():
 
 def test_clutter_is_small_pieces_that_keep_clear_of_the_figure():
     images = squares(side=64, place=slice(20, 44))
-    littered = harder(images, ("clutter",), 1 / transforms.MOST_PIECES)
+    littered = harder(images, ("clutter",), 1 / corruptions.MOST_PIECES)
     assert np.array_equal(littered[:, 16:48, 16:48], images[:, 16:48, 16:48])
     added = (littered != images).sum(axis=(1, 2, 3))
     assert added.mean() > 40 and added.max() < 24**2 / 3

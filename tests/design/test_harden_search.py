@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from toprung import InputError
 from toprung.design.ladder.judges import lead
 from toprung.design.ladder.search import Trial, search
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import wilson
 

@@ -12,7 +12,7 @@ from study_kit import bars, write_bars
 
 import toprung
 from toprung.datasets import grading
-from toprung.datasets.image_sources import holds_images
+from toprung.datasets.locate import holds_images
 
 
 def mixed(count=240):

@@ -11,7 +11,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 import toprung
 from toprung.design.held_out import ModelPairs, random_splits, versus_random
 from toprung.design.subset import select
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats.selection import choose_items, fit_estimator
 
 

@@ -8,7 +8,7 @@ from scipy import special
 
 from toprung import InputError
 from toprung.evaluation.judge import judge
-from toprung.scores.model import Leaderboard, Responses
+from toprung.scores.types import Leaderboard, Responses
 from toprung.stats.seeds import over_seeds_and_items
 
 

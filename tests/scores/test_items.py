@@ -10,7 +10,7 @@ from case_names import by_content
 
 from toprung import InputError, saturation
 from toprung.scores import study_folder
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats.seeds import over_seeds_and_items
 
 RIGHT = np.random.default_rng(0).random((3, 40)) < np.array([[0.9], [0.6], [0.3]])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from toprung.evaluation.judge import judge
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats.classes import item_weights
 from toprung.stats.seeds import TTest, across_test_sets, over_seeds, over_seeds_and_items
 from toprung.study.comparisons import verdicts

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 from study_kit import ladder, small_study, train_here
 
-from toprung.datasets.cache import resize
+from toprung.datasets.pictures import resize
 from toprung.store.stages import head_file, load_predictions
 from toprung.study.comparisons import cause_of
 from toprung.study.load import StudyResults

@@ -43,7 +43,7 @@ def test_balanced_accuracy_weights_the_loss_picks_the_epoch_and_is_what_is_compa
         recalls[model, regime, dataset] = np.mean(
             [recall_score(t.label, t.predicted, pos_label="1") for t in tables]
         )
-    assert "lopsided" not in " ".join(results.warnings)
+    assert "imbalanced" not in " ".join(results.warnings)
     # The same one epoch, with and without the weights, so that the choice of epoch plays no part.
     one_epoch = [
         StudyResults(
@@ -146,7 +146,7 @@ def test_test_images_that_an_earlier_dataset_trains_on_and_a_thin_validation_spl
     )
     warnings = " ".join(plan_job(study, tmp_path / "out").plan.warnings)
     assert (
-        "50 of the 200 test images of parts also stand in the training or validation split of earlier"
+        "50 of the 200 test images of parts are also in the training or validation split of earlier"
         in warnings
     )
     assert "The class '1' of parts has 4 of the 80 validation images" in warnings

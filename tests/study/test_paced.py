@@ -6,9 +6,8 @@ from study_kit import bars, outcome, plan_job, small_study, train_here, write_ba
 
 from toprung.datasets.cache import open_cached
 from toprung.study.report.findings import headline
-from toprung.training import schedule
-from toprung.training.pacing import Pacer, pacer_for, places_in_class
-from toprung.training.rows import stage_rows
+from toprung.training.sampling import PacedSampler, build_paced_sampler, quantiles_in_class, stage_rows
+from toprung.training.schedules import Timeline, plateau
 from toprung.training.stage import train_stage
 
 
@@ -18,12 +17,12 @@ def paced_study(path, **recipe):
 
 def test_places_count_the_share_of_each_class_that_is_ahead():
     labels, queue = np.array([0, 1, 0, 0, 1, 0]), np.array([5, 4, 0, 1, 3, 2])
-    assert places_in_class(labels, queue).tolist() == [0.25, 0.5, 0.75, 0.5, 0, 0]
+    assert quantiles_in_class(labels, queue).tolist() == [0.25, 0.5, 0.75, 0.5, 0, 0]
 
 
 def test_the_part_grows_in_equal_steps_and_then_an_epoch_is_a_plain_shuffle():
     # Each level lasts one epoch of 100 images.
-    pacer, random = Pacer((np.arange(100) + 0.5) / 100, 0.2, 100, 10), np.random.RandomState
+    pacer, random = PacedSampler((np.arange(100) + 0.5) / 100, 0.2, 100, 10), np.random.RandomState
     used = [set(pacer.order(steps, random(0))) for steps in range(0, 110, 10)]
     assert used == [set(range(count)) for count in range(20, 101, 8)]
     assert np.array_equal(pacer.order(100, random(1)), random(1).permutation(100))
@@ -37,8 +36,8 @@ def test_the_part_grows_in_equal_steps_and_then_an_epoch_is_a_plain_shuffle():
     before=st.integers(0, 50),
 )
 def test_every_epoch_is_whole_and_no_image_comes_before_its_time(labels, start, growing, before):
-    places = places_in_class(np.array(labels), np.arange(len(labels)))
-    order = Pacer(places, start, growing, 4).order(before, np.random.RandomState(0))
+    places = quantiles_in_class(np.array(labels), np.arange(len(labels)))
+    order = PacedSampler(places, start, growing, 4).order(before, np.random.RandomState(0))
     assert len(order) == len(labels)
     progress = np.minimum((before + np.arange(len(order)) // 4) / growing, 1)
     assert (places[order] < start + (1 - start) * progress + 1e-9).all()
@@ -63,7 +62,9 @@ def test_paced_brings_direct_training_and_both_controls_at_the_same_steps(tmp_pa
 def pacers(study, out):
     job = plan_job(study, out)
     tasks = [job.task(stage, job.slots[0]) for stage in job.plan.stages]
-    found = {pace.order: pacer_for(task, pace, 10) for task in tasks if (pace := task.spec.settings.pace)}
+    found = {
+        pace.order: build_paced_sampler(task, pace, 10) for task in tasks if (pace := task.spec.settings.pace)
+    }
     train = open_cached(tasks[0].data[0]).splits["train"]
     rows, _ = stage_rows(train, tasks[0].spec.datasets[0])
     return found, train.images[rows], train.labels[rows]
@@ -81,10 +82,10 @@ def test_wrongly_labelled_images_come_last_or_first_and_the_test_split_is_held_o
     found, images, labels = runs[0]
     wrong = images.mean(axis=(2, 3)).argmax(axis=1) != 2 * labels + 1
     assert wrong.sum() > 15
-    assert found["easy"].places[wrong].mean() > 0.85
-    assert found["hard"].places[wrong].mean() < 0.15
-    assert 0.3 < found["random"].places[wrong].mean() < 0.7
-    assert np.array_equal(found["easy"].places, runs[1][0]["easy"].places)
+    assert found["easy"].quantiles[wrong].mean() > 0.85
+    assert found["hard"].quantiles[wrong].mean() < 0.15
+    assert 0.3 < found["random"].quantiles[wrong].mean() < 0.7
+    assert np.array_equal(found["easy"].quantiles, runs[1][0]["easy"].quantiles)
 
 
 def test_a_paced_stage_resumes_bit_for_bit_even_if_its_grades_were_cut(tmp_path):
@@ -116,7 +117,10 @@ def test_a_rising_loss_does_not_halve_the_rate_while_the_part_grows(tmp_path):
     results = train_here(small_study([write_bars(tmp_path / "bars.npz")]), tmp_path / "out")
     (record,) = results.records.values()
     rising = [record.epochs[0].model_copy(update={"val_loss": loss}) for loss in (1, 2, 3, 4)]
-    rates = [schedule.next_learning_rate(rising, record.spec.settings, growing) for growing in (0, 4)]
+    rates = [
+        record.spec.settings.learning_rate * plateau(0, Timeline(rising, 0, growing), record.spec.settings)
+        for growing in (0, 4)
+    ]
     assert rates == [0.0005, 0.001]
 
 

@@ -21,13 +21,13 @@ def demo(out: Path, as_json: bool) -> int:
 
     It trains three models through three ever harder sets of digits, and leaves a study file to edit.
     """
-    from toprung.study.api import carry_out
+    from toprung.study.config import make_config
     from toprung.study.demo import demo_study
     from toprung.study.folder import STUDY_FILE
-    from toprung.study.request import make_request
+    from toprung.study.run import train_and_report
 
     study = demo_study(out)
     click.echo(f"The demo is an ordinary study. To change it, edit and run {out / STUDY_FILE}.", err=True)
-    results = carry_out(make_request(study, name="demo", out=out))
+    results = train_and_report(make_config(study, name="demo", out=out))
     show_results(results, as_json)
     return 1 if results.failures else 0

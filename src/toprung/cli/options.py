@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 
 import click
 
-from toprung.files.strict_json import strict_json
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 json_option = click.option(
@@ -27,7 +25,3 @@ def dataset_options(command: F) -> F:
     folder, text = click.Path(path_type=Path), "Look here for datasets."
     data_dirs = click.option("--data-dir", "data_dirs", type=folder, metavar="DIR", multiple=True, help=text)
     return data_dirs(skip_bad(command))
-
-
-def print_json(document: Any) -> None:
-    click.echo(strict_json(document), nl=False)

@@ -158,6 +158,6 @@ def class_gap_notes(name: str, like: str, classes: Sequence[str], extra: Labels,
 
 def shared_note(name: str, shared: int, tests: int, where: str) -> list[str]:
     """A warning that `shared` of the `tests` test images of `name` are also in `where`, if any are."""
-    verb = "stands" if shared == 1 else "stand"
-    sentence = f"{shared:,} of the {counted(tests, 'test image')} of {name} also {verb} in {where}"
+    verb = "is" if shared == 1 else "are"
+    sentence = f"{shared:,} of the {counted(tests, 'test image')} of {name} {verb} also in {where}"
     return [f"{sentence}, so the test scores may be too high."] if shared else []

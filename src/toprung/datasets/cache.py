@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.datasets.imageset import Images, ImageSet, Labels, Split
-from toprung.datasets.pictures import resize as resize  # FORWARDED
+from toprung.datasets.pictures import resize
 from toprung.errors import InputError, WorkError
 from toprung.files.paths import cache_folder
 from toprung.files.write import PARTIAL_SUFFIX, publishing, scratch_folder, writing

@@ -213,6 +213,3 @@ def _inverse_temperature(scores: Floats, labels: Labels) -> float:
         lambda power: special.logsumexp(np.exp(power) * margins, axis=1).mean(), bounds=(-8, 0)
     )
     return float(np.exp(best.x))
-
-
-graders, examiner, Opinion = grading_probes, held_out_probe, ProbePredictions  # FORWARDED

@@ -14,7 +14,7 @@ from toprung.datasets.catalogue import CATALOGUE
 from toprung.datasets.decode import DecodeOptions, decoded, shared_with
 from toprung.datasets.imageset import ImageSet
 from toprung.datasets.listing import Source
-from toprung.datasets.memory import store_in_memory as store_in_memory  # FORWARDED
+from toprung.datasets.memory import store_in_memory
 from toprung.datasets.readers import CLASS_FOLDERS, READERS, detect, is_image_dataset, parquet
 from toprung.datasets.search import catalogue_name, find_published
 from toprung.errors import InputError, suggest

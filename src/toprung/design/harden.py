@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from toprung.datasets.cache import resized
-from toprung.datasets.locate import Dataset, open_dataset
-from toprung.datasets.references import one_dataset
+from toprung.datasets.locate import Dataset, one_dataset, open_dataset
 from toprung.design.ladder.folder import check_empty, source_paths
 from toprung.design.ladder.options import DEFAULT_KEEP, LadderOptions, ladder_options
 from toprung.design.ladder.result import Ladder

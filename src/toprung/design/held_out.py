@@ -15,7 +15,7 @@ from toprung.evaluation.evidence import pair_tests
 from toprung.phrases import counted
 from toprung.render.charts import GREY, PALETTE, forest
 from toprung.render.report import Spec
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import ALPHA, Floats, critical_t
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
-from toprung.datasets.image_sources import holds_images
+from toprung.datasets.locate import holds_images
 from toprung.errors import InputError, suggest
 from toprung.evaluation.result import as_plain
 from toprung.files.ownership import check_output, check_outside, write_output
@@ -21,8 +21,8 @@ from toprung.render.export import csv_text
 from toprung.render.html import check_page, save_page
 from toprung.render.report import Report
 from toprung.scores.arguments import options_of
-from toprung.scores.model import Responses
 from toprung.scores.read import Input, read
+from toprung.scores.types import Responses
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -35,7 +35,7 @@ from toprung.files.paths import paths_among
 from toprung.phrases import counted, some
 from toprung.render.report import Report
 from toprung.scores.arguments import ScoresInput, inputs_of
-from toprung.scores.model import ItemId, Responses
+from toprung.scores.types import ItemId, Responses
 from toprung.stats.proportions import Floats
 from toprung.stats.selection import choose_items, fit_estimator
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from toprung.datasets.imageset import Labels
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats.items import SuspectItems, suspects_from_predictions, suspects_from_scores
 from toprung.stats.paired import item_blocks
 from toprung.stats.proportions import Floats

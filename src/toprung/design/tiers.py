@@ -9,11 +9,9 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from toprung.datasets.image_sources import holds_images
 from toprung.datasets.imageset import Images, Labels
-from toprung.datasets.locate import Dataset, open_dataset
+from toprung.datasets.locate import Dataset, holds_images, one_dataset, open_dataset
 from toprung.datasets.origins import origins
-from toprung.datasets.references import one_dataset
 from toprung.design.held_out import (
     HeldOut,
     ModelPairs,
@@ -41,7 +39,7 @@ from toprung.evaluation.result import Benchmark, Suspect, Verdict
 from toprung.files.paths import Place, folders_of, paths_among
 from toprung.render.report import Report
 from toprung.scores.arguments import ScoresInput, check_top, inputs_of
-from toprung.scores.model import ItemId, Responses
+from toprung.scores.types import ItemId, Responses
 from toprung.stats import irt
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import Floats, wilson

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toprung.datasets.imageset import Images
-from toprung.datasets.locate import Dataset, dataset_name, open_dataset
-from toprung.datasets.references import Datasets, references_of
+from toprung.datasets.locate import Dataset, Datasets, dataset_name, open_dataset, references_of
 from toprung.difficulty.profile import RULE, profile_of
 from toprung.difficulty.report import complexity_report, headline
 from toprung.errors import InputError, suggest

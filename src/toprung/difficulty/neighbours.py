@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import pdist, squareform
 
 from toprung.datasets.imageset import Images, Labels
-from toprung.datasets.sample import Sample
 from toprung.datasets.splits import Rows
+from toprung.difficulty.sample import Sample
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import Floats, wilson
 from toprung.stats.weighted import t_interval, weighted_mean

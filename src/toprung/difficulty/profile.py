@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from toprung.datasets.imageset import ImageSet, Labels, Split
-from toprung.datasets.sample import Sample, draw_sample
 from toprung.difficulty.measures import class_balance, fisher_ratio, image_entropies
 from toprung.difficulty.neighbours import (
     SPECTRAL_NEIGHBOURS,
@@ -17,6 +16,7 @@ from toprung.difficulty.neighbours import (
     nearest,
     spectral_gradient,
 )
+from toprung.difficulty.sample import Sample, draw_sample
 from toprung.errors import WorkError
 from toprung.files.write import write_bytes
 from toprung.stats.interval import Interval
@@ -72,7 +72,7 @@ def profile_of(data: ImageSet) -> Profile:
 def measure(train: Split) -> Profile:
     """The profile of a training split, without the cache."""
     # scikit-learn takes a second to load, and a cached profile needs none.
-    from toprung.datasets import probes
+    from toprung.difficulty import probes
 
     sample = draw_sample(train)
     images, labels, groups, queries = sample.images, sample.labels, sample.groups, sample.queries

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats import indices, proportions
 from toprung.stats.paired import is_binary, item_blocks, pair_p_values, weighted_mcnemar
 from toprung.stats.proportions import Floats

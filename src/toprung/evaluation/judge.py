@@ -12,7 +12,7 @@ from toprung.evaluation.history import history_of
 from toprung.evaluation.result import Benchmark, Frontier, Ranked, Suspect
 from toprung.evaluation.verdict import VerdictInputs, decide, reason_without_ceiling
 from toprung.render.numbers import short_percent
-from toprung.scores.model import ItemId, Leaderboard, Responses, Scores
+from toprung.scores.types import ItemId, Leaderboard, Responses, Scores
 from toprung.stats import indices
 from toprung.stats.items import SuspectItems, suspects_from_predictions, suspects_from_scores
 from toprung.stats.proportions import ALPHA, Floats, items_to_detect

@@ -5,7 +5,7 @@ from datetime import date
 from statistics import fmean
 from typing import Any, Literal
 
-from toprung.scores.model import ItemId
+from toprung.scores.types import ItemId
 
 Verdict = Literal["floor", "saturated", "tied", "nearly-saturated", "discriminating", "unknown"]
 

@@ -13,7 +13,7 @@ from toprung.execution.resources import Slot
 from toprung.store.plan import Plan
 from toprung.store.spec import Frozen
 from toprung.store.task import PortableTask, Scoring, Task
-from toprung.training.rows import batch_edges
+from toprung.training.sampling import batch_edges
 
 # A step's fixed costs, in multiplications per image. It only ranks stages and scales the time left.
 _OVERHEAD = 700_000
@@ -64,11 +64,6 @@ class Job:
     threads: int | None  # likewise
     stage_bytes: int  # the memory that the largest stage needs
     slots: list[Slot]  # a cluster's executor keeps this up to date as workers come and go
-
-    @property
-    def seats(self) -> list[Slot]:
-        """The name that tests/training still uses."""
-        return self.slots
 
     def portable_task(self, stage: str, scoring: Scoring | None = None) -> PortableTask:
         """The task of training the stage, or with `scoring` of scoring it."""

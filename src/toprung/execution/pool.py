@@ -29,7 +29,6 @@ KEEP_MEMORY = {
 # From a worker. "event" is "started", "epoch", "warning", "done" or "failed"; the other keys depend on it.
 Message = dict[str, Any]
 Process = subprocess.Popen[bytes]
-Seat = Slot  # the name that tests/training still imports
 
 
 class Pool:

@@ -49,9 +49,7 @@ def _run(action: str, content: dict[str, Any], send: Send) -> object:
 
     from toprung.store.stages import whole_record
     from toprung.store.task import Task
-    from toprung.training.scoring import score_stage
-    from toprung.training.stage import train_stage
-    from toprung.training.timing import seconds_per_image
+    from toprung.training.stage import score_stage, seconds_per_image, train_stage
 
     task = Task.model_validate(content)
     if action == "time":

@@ -91,14 +91,6 @@ def print_table(console: Console, table: Table) -> None:
         console.print(plain(table.note, "dim"))
 
 
-def print_notes(console: Console, notes: Sequence[str]) -> None:
-    if notes:
-        console.print()
-        print_line(console, "Notes", "bold")
-    for note in notes:
-        print_line(console, f"- {note}")
-
-
 def print_warnings(warnings: Sequence[str]) -> None:
     """On standard error."""
     console = open_console(stderr=True)

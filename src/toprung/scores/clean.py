@@ -12,10 +12,10 @@ from toprung.files import words
 from toprung.phrases import counted, some
 from toprung.render.numbers import short_percent
 from toprung.scores.known import known_benchmark
-from toprung.scores.model import Leaderboard, Responses, Scores
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import NoScoresError, RawScores, check_size
 from toprung.scores.tables.columns import is_pattern
+from toprung.scores.types import Leaderboard, Responses, Scores
 
 # To be ranked first, a model needs this share of the items of the model that has the most.
 _TO_LEAD_ON_ITEMS, _TO_LEAD_ON_TOTALS = 0.75, 0.9

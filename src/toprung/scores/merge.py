@@ -9,8 +9,8 @@ import numpy as np
 from toprung.errors import InputError
 from toprung.files.words import benchmark_key
 from toprung.phrases import some
-from toprung.scores.model import ItemId
 from toprung.scores.raw import ModelRow, RawScores, check_size
+from toprung.scores.types import ItemId
 
 
 def merge(parts: list[RawScores]) -> list[RawScores]:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from toprung.errors import InputError
 from toprung.files.archives import too_large
-from toprung.scores.model import ItemId
 from toprung.scores.tables.sheet import MOST_CELLS
+from toprung.scores.types import ItemId
 
 MOST_MODELS = 100_000
 MOST_MODELS_WITH_ITEMS = 5_000  # every pair is tested

@@ -16,7 +16,6 @@ from toprung.scores import predictions, readers
 from toprung.scores.clean import clean
 from toprung.scores.input_file import load
 from toprung.scores.merge import merge
-from toprung.scores.model import Responses, Scores
 from toprung.scores.options import ReadOptions, passes
 from toprung.scores.raw import ModelRow, NoScoresError, RawScores
 from toprung.scores.readers.arrays import NamedArray, scores_of_array
@@ -25,6 +24,7 @@ from toprung.scores.tables.items import holds_items, read_item_table
 from toprung.scores.tables.leaderboards import read_leaderboards
 from toprung.scores.tables.rows import filter_rows, without_summaries
 from toprung.scores.tables.sheet import Sheet, sheet_from_frame
+from toprung.scores.types import Responses, Scores
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import InputError
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.store.plan import PLAN, Plan, Run, finished_records, read_plan, store_of
 from toprung.store.stages import read_predictions
 

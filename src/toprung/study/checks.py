@@ -9,7 +9,7 @@ import pydantic
 
 from toprung.datasets.locate import dataset_name
 from toprung.errors import InputError, suggest
-from toprung.models.references import model_name
+from toprung.models import model_name
 from toprung.study.regimes import REGIMES
 from toprung.study.schema import ByDataset, ByModel, Recipe, Study
 

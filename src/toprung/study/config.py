@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from toprung.datasets.locate import store_in_memory
+from toprung.datasets.memory import store_in_memory
 from toprung.errors import InputError
 from toprung.files.paths import Place, folders_of
 from toprung.store.stages import check_store

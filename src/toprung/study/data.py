@@ -19,7 +19,7 @@ from toprung.stats.classes import is_lopsided
 from toprung.store.plan import DatasetInfo, TestSet, Thumbnail
 from toprung.store.spec import DataSpec
 from toprung.study.schema import Recipe, Study
-from toprung.training.rows import stage_rows
+from toprung.training.sampling import stage_rows
 
 _SAMPLES = 10
 _MOST_SHRINKING = 4
@@ -77,7 +77,7 @@ def _by_difficulty(
     infos: Sequence[DatasetInfo], datasets: Mapping[str, Dataset]
 ) -> tuple[list[DatasetInfo], str]:
     """The datasets from easy to hard, each with its difficulty, and the rule by which that is measured."""
-    from toprung.difficulty.difficulty import RULE, measure_difficulty
+    from toprung.difficulty.profile import RULE, measure_difficulty
 
     measured = {}
     for name, dataset in datasets.items():

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from toprung.datasets.cache import resize
 from toprung.datasets.corruptions import CORRUPTIONS, CorruptionSpec, hardened
+from toprung.datasets.pictures import resize
 from toprung.datasets.splits import train_and_validation
 from toprung.files.ownership import foreign_files, was_written, write_files
 from toprung.study.folder import STUDY_FILE, adopt_unlisted, earlier_plan, refuse_foreign

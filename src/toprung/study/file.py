@@ -15,7 +15,7 @@ import tomlkit
 from toprung.datasets.catalogue import CATALOGUE
 from toprung.errors import InputError
 from toprung.files.text import open_text
-from toprung.models.references import model_name, with_file
+from toprung.models import model_name, with_file
 from toprung.store.plan import portable_path
 from toprung.study.checks import BACKSLASH_ADVICE, check_study
 from toprung.study.schema import Study

@@ -5,7 +5,7 @@ from itertools import product
 
 from toprung.datasets.locate import Dataset
 from toprung.errors import InputError
-from toprung.models.references import TIMM
+from toprung.models import TIMM
 from toprung.store.plan import DatasetChain, PlannedStage, Run
 from toprung.store.spec import ARITHMETIC, GRADING, Budget, Pace, Settings, StageSpec
 from toprung.study.data import data_spec

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toprung.errors import InputError, suggest
-from toprung.models.references import model_name, with_file
+from toprung.models import model_name, with_file
 from toprung.store.record import Epoch
 from toprung.store.stages import read_predictions, whole_record
 from toprung.study.claims import Claim

@@ -7,8 +7,9 @@ from pathlib import Path
 from toprung.errors import InputError
 from toprung.execution.job import Job, ModelSource
 from toprung.execution.resources import local_slots
-from toprung.models.references import model_name, with_file
-from toprung.models.survey import Survey, head_axes, survey
+from toprung.models import model_name, with_file
+from toprung.models.build import head_axes
+from toprung.models.summary import ModelSummary, summarise_model
 from toprung.store.plan import ModelInfo, Plan, portable_path
 from toprung.study.config import RunConfig
 from toprung.study.data import StudyData, open_study_data
@@ -31,19 +32,19 @@ def prepare_job(config: RunConfig) -> Job:
     data = open_study_data(study, config.data_dirs, [recipe.image_size for recipe in recipes.values()])
     chains = chains_by_regime(study, [info.name for info in data.infos])
     class_counts = _class_counts(data, chains)
-    surveys = {
-        name: survey(references[name], class_counts, recipe.image_size, pretrained=recipe.pretrained)
+    summaries = {
+        name: summarise_model(references[name], class_counts, recipe.image_size, pretrained=recipe.pretrained)
         for name, recipe in recipes.items()
     }
     graph = StageGraph(
-        study, chains, data.datasets, {name: each.fingerprint for name, each in surveys.items()}
+        study, chains, data.datasets, {name: each.fingerprint for name, each in summaries.items()}
     )
     _check_graph(study, graph, references)
-    plan = _plan(config, data, graph, references, surveys)
+    plan = _plan(config, data, graph, references, summaries)
     for warning in plan.warnings:
         log.warning("%s", warning)
 
-    stage_bytes = max(_bytes_needed(surveys[name], recipes[name].batch_size) for name in surveys)
+    stage_bytes = max(_bytes_needed(summaries[name], recipes[name].batch_size) for name in summaries)
     slots = []
     if devices:
         roots = sum(stage.spec.init_from is None for stage in plan.stages.values())
@@ -55,8 +56,8 @@ def prepare_job(config: RunConfig) -> Job:
             reference=references[name],
             image_size=recipe.image_size,
             pretrained=recipe.pretrained,
-            fingerprint=surveys[name].fingerprint,
-            multiplications=surveys[name].multiplications,
+            fingerprint=summaries[name].fingerprint,
+            multiplications=summaries[name].multiplications,
         )
         for name, recipe in recipes.items()
     }
@@ -102,7 +103,7 @@ def _plan(
     data: StudyData,
     graph: StageGraph,
     references: Mapping[str, str],
-    surveys: Mapping[str, Survey],
+    summaries: Mapping[str, ModelSummary],
 ) -> Plan:
     study, out = config.study, config.out
     return Plan(
@@ -115,7 +116,7 @@ def _plan(
                 reference=with_file(references[name], lambda path: portable_path(Path(path), out)),
                 parameters=each.parameters,
             )
-            for name, each in surveys.items()
+            for name, each in summaries.items()
         },
         datasets=tuple(data.infos),
         stages=graph.stages,
@@ -124,7 +125,7 @@ def _plan(
         order_rule=data.order_rule,
         warnings=(
             *data.warnings,
-            *(text for each in surveys.values() for text in each.warnings),
+            *(text for each in summaries.values() for text in each.warnings),
             *dict.fromkeys(graph.warnings),
             *_too_few_datasets(study),
         ),
@@ -140,6 +141,6 @@ def _too_few_datasets(study: Study) -> Iterator[str]:
             )
 
 
-def _bytes_needed(model: Survey, batch_size: int) -> int:
+def _bytes_needed(model: ModelSummary, batch_size: int) -> int:
     """A stage's memory: torch itself; weights, gradients, Adam's state and a checkpoint; activations."""
     return (600 << 20) + 4 * 12 * model.parameters + 4 * 4 * model.activations * batch_size

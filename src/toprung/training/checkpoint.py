@@ -125,6 +125,3 @@ def _unpack(packed: Any, tensors: Mapping[str, Tensor]) -> Any:
         case {"tuple": items}:
             return tuple(_unpack(items, tensors))
     return packed
-
-
-_load = load_checkpoint  # old name

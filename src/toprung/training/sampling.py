@@ -16,6 +16,7 @@ from toprung.stats.classes import rank_in_class
 from toprung.stats.proportions import Floats
 from toprung.store.evaluations import UNREADABLE
 from toprung.store.spec import DataSpec, Pace, digest
+from toprung.store.stages import GRADES
 from toprung.store.task import Task
 
 PACING_LEVELS = 10  # a paced stage's subset grows this many times, by equal amounts
@@ -50,7 +51,6 @@ class PacedSampler:
     start: float  # the share of each class that is used at first
     growing_steps: int  # from this step on, all images are used
     batch_size: int
-    places = property(lambda self: self.quantiles)  # old name
 
     @property
     def growing_epochs(self) -> int:
@@ -95,7 +95,7 @@ def quantiles_in_class(labels: Labels, order: Rows) -> Floats:
 
 
 def _grades_file(store: Path, data: DataSpec, pace: Pace) -> Path:
-    return store / "grades" / f"{digest([data.model_dump(exclude={'flip', 'crop'}), pace.grading])[:16]}.npz"
+    return store / GRADES / f"{digest([data.model_dump(exclude={'flip', 'crop'}), pace.grading])[:16]}.npz"
 
 
 def _difficulty(train: Split, rows: Rows, cache: Path) -> Floats:

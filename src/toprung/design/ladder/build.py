@@ -15,8 +15,7 @@ from toprung.datasets.imageset import Images, ImageSet, Labels, Split
 from toprung.datasets.locate import Dataset
 from toprung.datasets.origins import Origins, origins
 from toprung.datasets.pictures import resize
-from toprung.datasets.sample import evenly_by_class
-from toprung.datasets.splits import Rows, train_and_validation
+from toprung.datasets.splits import Rows, evenly_by_class, train_and_validation
 from toprung.design.ladder import judges
 from toprung.design.ladder.companions import write_companions
 from toprung.design.ladder.folder import drafting, source_paths

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from toprung.design.ladder.networks import TrainTestData, predictions
 from toprung.evaluation.judge import judge
 from toprung.evaluation.result import Benchmark
-from toprung.scores.model import Responses
+from toprung.scores.types import Responses
 from toprung.stats.interval import Interval
 from toprung.stats.proportions import ALPHA, critical_z
 

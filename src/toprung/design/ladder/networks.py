@@ -136,6 +136,3 @@ def _batches(split: Split, rows: Iterable[Rows], normalisation: Normalisation) -
         pixels = torch.from_numpy(split.images[chosen]).float().div_(255 * std).sub_(mean / std)
         inputs = pixels.expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)
         yield Batch(inputs, torch.from_numpy(split.labels[chosen]))
-
-
-Exercise = TrainTestData  # old name

@@ -9,9 +9,9 @@ from toprung.datasets.imageset import Split
 from toprung.datasets.splits import Rows, train_and_validation
 from toprung.design.ladder.networks import PROBE, SIZE, TrainTestData, predictions, resized
 from toprung.design.ladder.search import Trial
-from toprung.difficulty.estimate import image_weights, rate
 from toprung.errors import InputError
 from toprung.stats.proportions import wilson
+from toprung.stats.weighted import sample_weights, weighted_rate
 
 MOST_IMAGES = 10_000
 HELD_OUT_SHARE = 0.25
@@ -56,6 +56,8 @@ def prober(
         is_right, counts = predicted == held_out.labels, np.bincount(held_out.labels, minlength=classes)
         size = np.maximum(counts, 1e-9)  # a class with no held-out image gets the interval from 0 to 1
         recalls = np.bincount(held_out.labels, is_right, classes) / size
-        return Trial(severity, rate(~is_right, image_weights(held_out.labels)), *wilson(recalls, size))
+        return Trial(
+            severity, weighted_rate(~is_right, sample_weights(held_out.labels)), *wilson(recalls, size)
+        )
 
     return measure

@@ -7,8 +7,8 @@ from toprung.datasets.imageset import ImageSet
 from toprung.errors import InputError
 from toprung.execution.cluster.remote import Machine
 from toprung.execution.job import DatasetSource, Job, ModelSource
-from toprung.models.references import model_name
-from toprung.models.survey import survey
+from toprung.models import model_name
+from toprung.models.summary import summarise_model
 from toprung.store.spec import ARITHMETIC, Frozen
 from toprung.training.device import device_identity, find_devices
 
@@ -86,7 +86,7 @@ def _checked_datasets(required: Requirements) -> dict[str, ImageSet]:
 
 def _check_model(model: ModelSource, classes: int) -> None:
     try:
-        found = survey(model.reference, {classes}, model.image_size, pretrained=model.pretrained)
+        found = summarise_model(model.reference, {classes}, model.image_size, pretrained=model.pretrained)
     except InputError as error:
         raise InputError(
             f"It cannot build {model_name(model.reference)}. {error}\n"

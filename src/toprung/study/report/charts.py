@@ -13,8 +13,8 @@ from toprung.store.plan import DatasetInfo
 from toprung.store.record import Epoch
 from toprung.store.stages import read_predictions
 from toprung.study.comparisons import Comparison
-from toprung.study.regimes import REVERSE
-from toprung.study.report.findings import metric_name, regime_phrase
+from toprung.study.regimes import REVERSE, regime_phrase
+from toprung.study.report.findings import metric_name
 from toprung.study.results import Results
 from toprung.study.runs import RunResult
 

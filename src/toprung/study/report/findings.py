@@ -12,7 +12,14 @@ from toprung.stats.interval import Interval
 from toprung.store.plan import Plan
 from toprung.study.claims import FASTER, OVERFITS_LESS, SMALLER_GAINS_MORE, SMOOTHER, Claim
 from toprung.study.comparisons import Comparison
-from toprung.study.regimes import CONTROLS, CURRICULUM, DIRECT, MATCHED, PACED, RANDOM_ORDER, REVERSE
+from toprung.study.regimes import (
+    CONTROLS,
+    CURRICULUM,
+    MATCHED,
+    RANDOM_ORDER,
+    REVERSE,
+    regime_phrase,
+)
 from toprung.study.results import Results
 
 _MOST_SENTENCES = 10  # for one question; the tables hold the rest
@@ -33,14 +40,6 @@ _OPPOSITES = {
 def is_papers_study(plan: Plan) -> bool:
     """Only a study of the paper's three datasets is set beside the paper."""
     return {info.name for info in plan.datasets} == {"mnist", "fashion-mnist", "cifar10"}
-
-
-def regime_phrase(regime: str) -> str:
-    """A regime's name as a sentence has it: "direct training", "the matched control"."""
-    if regime in CONTROLS:
-        return f"the {regime} control"
-    phrases = {DIRECT: "direct training", CURRICULUM: "the curriculum", PACED: "paced training"}
-    return phrases.get(regime, f"the curriculum {regime}")
 
 
 def metric_name(results: Results) -> str:

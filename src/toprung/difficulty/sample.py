@@ -7,8 +7,7 @@ import numpy as np
 
 from toprung.datasets.imageset import Images, Labels, Split
 from toprung.datasets.pictures import resize
-from toprung.datasets.splits import Rows
-from toprung.datasets.splits import evenly_by_class as evenly_by_class  # FORWARDED
+from toprung.datasets.splits import Rows, evenly_by_class
 from toprung.errors import InputError
 from toprung.stats.classes import rank_in_class
 

@@ -1,5 +1,0 @@
-"""Old import path."""
-
-from toprung.training.stage import score_stage
-
-__all__ = ["score_stage"]
