@@ -341,12 +341,12 @@ def _judge_end(run, victim):
 
 
 def files(bench):
-    """Each file of a finished study is cut in half, or deleted, and the study is run again."""
+    """The plan, and each file of the store, is cut in half or deleted, and the study is run again."""
     study, unbroken = bench.small_study()
     bench.fill_cluster(1)
     names = sorted(path.relative_to(unbroken) for path in unbroken.rglob("*") if path.is_file())
-    if bench.cluster:  # the client alone writes the others
-        names = [name for name in names if name.parts[0] == "stages" or name.name == "plan.json"]
+    # A report's file that was changed counts as the user's, and is refused.
+    names = [name for name in names if name.parts[0] == "stages" or name.name == "plan.json"]
     trials, counts = list(product([*names, CHECKPOINT], ["cut", "deleted"])), Counter()
     if bench.short:
         trials = [bench.random.choice([each for each in trials if Path(each[0]).suffix == ".safetensors"])]

@@ -217,6 +217,8 @@ def test_a_study_whose_only_finished_stages_are_unscored_is_read(cli, tmp_path):
     assert (code, "No run has finished" in printed, "2 of the 4 stages" in said) == (0, True, True)
     public = toprung.load_results(out)
     assert (len(public.runs), len(public.saturation), len(public.findings)) == (0, 0, 1)
+    code, _, said = cli("saturation", out)
+    assert (code, "No run of the study" in said) == (2, True)
 
 
 @pytest.mark.usefixtures("quick_figures")

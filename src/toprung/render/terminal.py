@@ -97,4 +97,4 @@ def print_warnings(warnings: Sequence[str]) -> None:
     for warning in warnings[:_MOST_WARNINGS]:
         print_line(console, f"Warning: {warning}", "yellow")
     if (rest := len(warnings) - _MOST_WARNINGS) > 0:
-        print_line(console, f"{rest:,} more warnings are in --json and --html.")
+        print_line(console, f"{rest:,} more warnings are in the HTML page and in the output of --json.")

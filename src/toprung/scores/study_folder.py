@@ -27,11 +27,11 @@ def read_study_folder(path: Path) -> list[Responses]:
             f"The study in {path} keeps its stages in {store}, which does not exist. "
             "Put that folder back, or run the study again."
         )
-    if not records:
-        raise InputError(f"The study in {path} has no finished stage yet. Run it first.")
     found = study_responses(
         store, plan, records, warnings=tuple(f"Left out: {why}." for why in damaged.values())
     )
+    if not found:  # stages that only lead up to the target are not scored
+        raise InputError(f"No run of the study in {path} has finished yet. Run it first.")
     return list(found.values())
 
 

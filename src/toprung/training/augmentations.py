@@ -40,7 +40,7 @@ def flip(spec: DataSpec, count: int, random: np.random.RandomState, device: torc
     is_mirrored = torch.from_numpy(random.random_sample(count) < 0.5).to(device)
 
     def transform(pixels: Tensor, positions: slice) -> Tensor:
-        # Bytes wrap around, so this selection one or the other exactly, and faster than torch.where.
+        # Bytes wrap around, so this selects one or the other exactly, and faster than torch.where.
         return pixels.add_((pixels.flip(2) - pixels).mul_(is_mirrored[positions, None, None, None]))
 
     return transform if spec.flip else None

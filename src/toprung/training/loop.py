@@ -73,7 +73,7 @@ class Trainer:
 def predict(
     model: nn.Module, batches: Iterable[Batch], precision: str = "fp32", classes: slice = slice(None)
 ) -> Predictions:
-    """Each image's predicted class and loss. `classes` selection one dataset's logits from a shared head."""
+    """Each image's predicted class and loss. `classes` selects one dataset's logits from a shared head."""
     model.eval()
     results = _Results()
     for batch in batches:
