@@ -18,7 +18,9 @@ _FLAGS = {
     "score": ("COLUMN", True, "A column, metric or scorer to judge."),
     "model": ("COLUMN", False, "The column that names the models."),
     "benchmark": ("COLUMN", False, "In a long table, the column that names the benchmarks."),
-    "item": ("COLUMN", False, "In a long table, the column that names the items."),
+    "item": ("COLUMN", True, "In a long table, the column that names the items. Repeat it for several."),
+    "seed": ("COLUMN", False, "The column of training seeds. A model's seeds count as one model."),
+    "cluster-by": ("COLUMN", False, "The column or field that groups related items, such as their passage."),
     "date": ("COLUMN", False, "The column that dates each result."),
     "family": ("COLUMN", False, "Keep each family's best model. Or give a pattern for names, as in '(.*)@'."),
     "where": ("COLUMN=VALUE", True, "Keep only these rows. != excludes them, and * matches any text."),
@@ -65,7 +67,7 @@ def reading_flags(without: tuple[str, ...] = (), **helps: str) -> Callable[[F], 
 
     def decorate(command: F) -> F:
         for name, (metavar, multiple, text) in reversed(_FLAGS.items()):
-            kind = click.Choice(["leaderboard", "items"]) if name == "layout" else None
+            kind = click.Choice(["leaderboard", "items", "models-across"]) if name == "layout" else None
             if name not in without:
                 text_shown = helps.get(name, text)
                 flag = click.option(

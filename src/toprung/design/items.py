@@ -47,7 +47,9 @@ class ScoreKeywords(TypedDict, total=False):
     score: str | Sequence[str]
     model: str | None
     benchmark: str | None
-    item: str | None
+    item: str | Sequence[str] | None
+    seed: str | None
+    cluster_by: str | None
     family: str | None
     where: str | Sequence[str] | Mapping[str, object]
     labels: Place | ArrayLike | None

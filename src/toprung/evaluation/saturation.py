@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
@@ -90,12 +90,14 @@ def saturation(
     score: str | Sequence[str] = (),
     model: str | None = None,
     benchmark: str | None = None,
-    item: str | None = None,
+    item: str | Sequence[str] | None = None,
+    seed: str | None = None,
+    cluster_by: str | None = None,
     date: str | None = None,
     family: str | None = None,
     where: str | Sequence[str] | Mapping[str, object] = (),
     labels: Place | ArrayLike | None = None,
-    layout: Literal["leaderboard", "items"] | None = None,
+    layout: given.Layout | None = None,
     n: int | Mapping[str, int] | None = None,
     chance: float | str | Mapping[str, float | str] | None = None,
     ceiling: float | str | Mapping[str, float | str] | None = None,
@@ -133,6 +135,8 @@ def saturation(
         model=model,
         benchmark=benchmark,
         item=item,
+        seed=seed,
+        cluster_by=cluster_by,
         date=date,
         family=family,
         where=where,

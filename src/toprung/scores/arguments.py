@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,7 +33,9 @@ def options_of(
     score: str | Sequence[str] = (),
     model: str | None = None,
     benchmark: str | None = None,
-    item: str | None = None,
+    item: str | Sequence[str] | None = None,
+    seed: str | None = None,
+    cluster_by: str | None = None,
     date: str | None = None,
     family: str | None = None,
     where: str | Sequence[str] | Mapping[str, object] = (),
@@ -46,13 +48,15 @@ def options_of(
     lower_is_better: bool | Mapping[str, bool] | None = None,
 ) -> ReadOptions:
     """Parse the keywords of `saturation`, which documents them."""
-    if layout not in (None, "leaderboard", "items"):
-        raise InputError(f"--layout is '{layout}'. Choose from: leaderboard, items.")
+    if layout not in (None, *get_args(Layout)):
+        raise InputError(f"--layout is '{layout}'. Choose from: {', '.join(get_args(Layout))}.")
     return ReadOptions(
         score=(score,) if isinstance(score, str) else tuple(score),
         model=model,
         benchmark=benchmark,
-        item=item,
+        item=(item,) if isinstance(item, str) else tuple(item or ()),
+        seed=seed,
+        cluster_by=cluster_by,
         date=date,
         family=family,
         where=_conditions(where),

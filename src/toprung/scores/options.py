@@ -16,7 +16,7 @@ from toprung.scores.known import known_benchmark
 
 T = TypeVar("T")
 EVERY = "*"
-Layout = Literal["leaderboard", "items"]
+Layout = Literal["leaderboard", "items", "models-across"]
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ class ReadOptions:
     score: tuple[str, ...] = ()
     model: str | None = None
     benchmark: str | None = None
-    item: str | None = None
+    item: tuple[str, ...] = ()  # the columns that together name an item
+    seed: str | None = None
+    cluster_by: str | None = None
     date: str | None = None
     family: str | None = None
     whole_families: bool = False  # keep every member and name its family, instead of keeping the best

@@ -26,6 +26,12 @@ class ModelRow:
     family: str | None = None
     n: int | None = None  # how many items it was scored on
     run: str | None = None  # per-item results with the same name and run are joined into one model
+    seed: str | None = None  # of training; rows with one name and several seeds are runs of one model
+    setting: str = ""  # what changes the benchmark itself, as in "5-shot, version 3"
+    reported: float | None = None  # the total that the file states beside its items, on the scale of `values`
+    errors: int = 0  # how many of its items ended in an error, and are NaN in `values`
+    is_part: bool = False  # the file shows that only a part of the test set was run
+    has_failed: bool = False  # the run stopped early, so a retry of it may be among the inputs
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,6 +46,12 @@ class RawScores:
     models: Sequence[ModelRow]
     values: NDArray[Any]  # (models,), or (models, items) if there are `items`; NaN where missing
     items: Sequence[ItemId] | None = None
+    hashes: Sequence[str] | None = None  # of each item's content, by which items are paired across files
+    texts: Sequence[str] | None = None
+    categories: Sequence[str] | None = None
+    clusters: Sequence[str] | None = None  # the name of each item's cluster
+    cluster_by: str | None = None
+    samples: NDArray[Any] | None = None
     aliases: tuple[str, ...] = ()  # other names that a flag such as --n NAME=... may use
     named_by_file: bool = False  # nothing inside the file names the benchmark
     metric: str | None = None  # where the reader chose among several
@@ -65,6 +77,7 @@ class RawScores:
             self,
             models=[self.models[row] for row in rows],
             values=self.values[rows],
+            samples=None if self.samples is None else self.samples[rows],
             predictions=None if self.predictions is None else self.predictions[rows],
             runs=None if self.runs is None else tuple(self.runs[row] for row in rows),
         )
@@ -100,10 +113,11 @@ def item_ids(texts: Sequence[str]) -> list[ItemId]:
 
 def average_repeats(
     rows: NDArray[Any], columns: NDArray[Any], scores: NDArray[Any], shape: tuple[int, int]
-) -> tuple[NDArray[Any], int]:
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Put `scores[i]` at (`rows[i]`, `columns[i]`) of a (models, items) table, averaging repeats.
 
-    Returns the table, with NaN where there is no score, and the most repeats of any cell.
+    Returns the table, with NaN where there is no score, and the number of scores in each cell.
+    That is None if no cell has more than one.
     """
     present = ~np.isnan(scores)
     if not present.all():
@@ -111,16 +125,18 @@ def average_repeats(
     table = np.full(shape, np.nan, dtype=scores.dtype)
     table[rows, columns] = scores
     if table.size - np.isnan(table).sum() == len(scores):
-        return table, 1
+        return table, None
     places = rows.astype(np.intp) * shape[1] + columns
     counts = np.bincount(places, minlength=table.size)
     with np.errstate(invalid="ignore"):
         means = np.bincount(places, weights=scores, minlength=table.size) / counts
-    return means.reshape(shape), int(counts.max())
+    return means.reshape(shape), counts.reshape(shape)
 
 
-def one_model_items(ids: Sequence[ItemId], scores: NDArray[Any]) -> tuple[list[ItemId], NDArray[Any], int]:
-    """For one model's log: its distinct items, their mean scores as (1, items), and the most repeats."""
+def one_model_items(
+    ids: Sequence[ItemId], scores: NDArray[Any]
+) -> tuple[list[ItemId], NDArray[Any], NDArray[Any] | None]:
+    """For one model's log: its distinct items, and what `average_repeats` gives, as (1, items)."""
     column_of: dict[ItemId, int] = {}
     columns = np.array([column_of.setdefault(item, len(column_of)) for item in ids])
     return list(column_of), *average_repeats(np.zeros_like(columns), columns, scores, (1, len(column_of)))

@@ -157,7 +157,7 @@ def _filter(benchmarks: list[RawScores], options: ReadOptions) -> list[RawScores
             hint = suggest(each.column, usable)
             raise InputError(f"{benchmarks[0].label}: --where cannot use '{each.column}' here. {hint}")
     for flag in ("model", "benchmark", "item", "date"):
-        if getattr(options, flag) is not None:
+        if getattr(options, flag):
             warning = f"--{flag} is ignored: it names a column, and this input is not a table."
             benchmarks = [raw.warn(warning) for raw in benchmarks]
     on_name = [each for each in options.where if each.column in ("benchmark", "task")]

@@ -22,6 +22,8 @@ class Leaderboard:
     chance: float | None = None
     bounded: bool = True  # false for ratings and perplexities, which keep their own units
     lower_is_better: bool = False  # only if not bounded: an error rate has already become an accuracy
+    runs: tuple[NDArray[np.float64], ...] | None = None  # for each model, (seeds,); `scores` is their mean
+    paired_seeds: bool = True  # every model has the same seeds, in the same order
     dates: NDArray[np.datetime64] | None = None  # days, NaT where a model has none
     missing: int = 0  # rows left out because they have no score
     notes: tuple[str, ...] = ()  # what was assumed while reading
@@ -37,15 +39,19 @@ class Responses:
     items: tuple[ItemId, ...]
     values: NDArray[Any]  # (models, items), of any real or boolean type
     chance: float | None = None
-    # For each model, (seeds, items) of right and wrong, with the same seeds for all. `values` is their mean.
+    # For each model, the (seeds, items) scores of its training runs. `values` is their mean.
     runs: tuple[NDArray[Any], ...] | None = None
+    paired_seeds: bool = True  # every model has the same seeds, in the same order
+    clusters: NDArray[np.intp] | None = None  # for each item, the number of its cluster, such as its passage
+    cluster_by: str | None = None  # the column or field that gave the clusters
+    samples: NDArray[Any] | None = None  # (models, items): how many repeated samples each value averages
+    texts: tuple[str, ...] | None = None  # the start of each item's question
+    categories: tuple[str, ...] | None = None  # each item's subject or subtask
     predictions: NDArray[Any] | None = None  # (models, items), as class numbers from 0
     labels: NDArray[Any] | None = None  # the given class number of each item
     classes: tuple[ItemId, ...] | None = None  # what the class numbers stand for
     balanced: bool = False  # score by the mean recall over the classes; needs `labels` and `runs`
-    families: tuple[str | None, ...] | None = (
-        None  # of each model; set only with `ReadOptions.whole_families`
-    )
+    families: tuple[str | None, ...] | None = None  # of each model; only with `ReadOptions.whole_families`
     dates: NDArray[np.datetime64] | None = None
     missing: int = 0  # how many scores the input lacked
     notes: tuple[str, ...] = ()
@@ -79,6 +85,7 @@ class Responses:
             models=tuple(self.models[row] for row in rows.tolist()),
             values=self.values[rows],
             runs=None if self.runs is None else tuple(self.runs[row] for row in rows.tolist()),
+            samples=None if self.samples is None else self.samples[rows],
             predictions=None if self.predictions is None else self.predictions[rows],
             families=None if self.families is None else tuple(self.families[row] for row in rows.tolist()),
             dates=None if self.dates is None else self.dates[rows],
@@ -93,11 +100,16 @@ class Responses:
             runs=None if self.runs is None else tuple(run[:, columns] for run in self.runs),
             predictions=None if self.predictions is None else self.predictions.take(columns, axis=1),
             labels=None if self.labels is None else self.labels[columns],
+            clusters=None if self.clusters is None else self.clusters[columns],
+            samples=None if self.samples is None else self.samples.take(columns, axis=1),
+            texts=self.texts and tuple(self.texts[column] for column in columns.tolist()),
+            categories=self.categories and tuple(self.categories[column] for column in columns.tolist()),
         )
 
     @property
     def seeds(self) -> int | None:
-        return None if self.runs is None else len(self.runs[0])
+        """The most seeds that any model has."""
+        return None if self.runs is None else max(map(len, self.runs))
 
 
 Scores = Leaderboard | Responses

@@ -85,17 +85,19 @@ def _from_samples(label: str, log: dict[str, Any], options: ReadOptions) -> RawS
             f"{label}, sample {samples[at]['id']}: '{texts[at][:60]}' is not a score from 0 to 1. "
             "Choose another scorer with --score, or give --scale with the perfect score."
         )
-    items, values, epochs = one_model_items([sample["id"] for sample in samples], scores)
+    items, values, counts = one_model_items([sample["id"] for sample in samples], scores)
     raw = RawScores(
         name=task,
         label=label,
         models=[ModelRow(str(log["eval"]["model"]))],
         items=items,
+        samples=counts,
         values=1 - values if options.lower_is_better.get([task]) else values,
         aliases=(str(log["eval"]["task"]),),
         metric=scorer,
         notes=(f"The scorer is '{scorer}'; --score chooses another.",),
     )
+    epochs = 1 if counts is None else int(counts.max())
     return raw.note(f"Up to {counted(epochs, 'epoch')} of an item are averaged.") if epochs > 1 else raw
 
 

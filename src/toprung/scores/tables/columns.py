@@ -38,8 +38,9 @@ class ColumnRoles:
 
 def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
     """Take each role from its flag, or else from the headers, or else from the cells."""
-    flags = ("model", "benchmark", "item", "date")
-    given = {f: sheet.column(name, f"--{f}") for f in flags if (name := getattr(options, f)) is not None}
+    flags = {"model": options.model, "benchmark": options.benchmark, "date": options.date}
+    flags["item"] = next(iter(options.item), None)
+    given = {flag: sheet.column(name, f"--{flag}") for flag, name in flags.items() if name is not None}
     family = None
     if options.family is not None and not is_pattern(options.family, sheet.headers):
         family = sheet.column(options.family, "--family")

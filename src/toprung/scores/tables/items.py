@@ -303,11 +303,11 @@ def _with_scores(
 ) -> RawScores:
     """`raw` with `scores[i]` as the score of model `rows[i]` on item `items[i]`."""
     assert raw.items is not None
-    values, repeats = average_repeats(rows, items, scores, (len(raw.models), len(raw.items)))
-    raw = replace(raw, values=values)
-    if repeats == 1:
+    values, samples = average_repeats(rows, items, scores, (len(raw.models), len(raw.items)))
+    raw = replace(raw, values=values, samples=samples)
+    if samples is None:
         return raw
-    text = f"A model has up to {counted(repeats, 'row')} for one item. They are averaged into one."
+    text = f"A model has up to {counted(int(samples.max()), 'row')} for one item. They are averaged into one."
     if sheet.find(words.REPEAT) is not None:
         return raw.note(text)
     return raw.warn(f"{text} If they are different items, give --item or --benchmark.")
