@@ -139,7 +139,9 @@ def test_every_call_that_worked_still_binds():
 
 def test_every_flag_is_as_it_was():
     now = flags()
-    assert {flag: now.get(flag) for flag in RELEASED["flags"]} == RELEASED["flags"]
+    for flag, (is_switch, repeats, required, default) in RELEASED["flags"].items():
+        # A flag may come to take several values.
+        assert now[flag] in ([is_switch, each, required, default] for each in (repeats, True)), flag
 
 
 def test_every_member_and_json_key_is_still_there(tmp_path, monkeypatch):
