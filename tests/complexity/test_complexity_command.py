@@ -10,7 +10,7 @@ from toprung.datasets.locate import open_dataset
 from toprung.difficulty.profile import measure_difficulty
 
 MARKUP = ["<img src=x onerror=alert(1)>", "[bold]b</script>", "ü"]
-FIRST_RELEASES_PAGE = "<main><footer>Made with toprung 0.1.0. This file needs no network.</footer></main>"
+FIRST_RELEASES_PAGE = "<!doctype html><footer>Made with toprung 0.1.0.</footer></html>"
 
 
 @pytest.fixture

@@ -114,7 +114,7 @@ def test_no_input_is_overwritten(cli, tmp_path, table, command):
     [
         ("--out", "mine.csv", "item,notes\nq1,keep this\n"),
         ("--out", "annotated.csv", "item,weight,intercept,solved_by,my notes\r\nq1,1,0,1,keep this\r\n"),
-        ("--out", "mine.html", "<footer>Made with toprung 0.1.0</footer>"),
+        ("--out", "mine.html", "<!doctype html><footer>Made with toprung 0.1.0.</footer></html>"),
         ("--html", "mine.html", "<html>my own page</html>"),
         ("--html", "list.csv", "item,weight,intercept,solved_by\r\n"),
     ],

@@ -31,14 +31,26 @@ def test_a_page_does_not_replace_a_users_file_whatever_its_name(tmp_path, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
-@pytest.mark.parametrize(
-    "earlier", ["", "<footer>Made with toprung 0.1.0. This file needs no network.</footer>"]
-)
+@pytest.mark.parametrize("earlier", ["", "<!doctype html><footer>Made with toprung 0.1.0.</footer></html>"])
 def test_a_page_fills_an_empty_file_and_replaces_an_earlier_page_through_a_link(tmp_path, earlier):
     (tmp_path / "page.html").write_text(earlier)
     (tmp_path / "link.html").symlink_to("page.html")
     save_page(REPORT, tmp_path / "link.html")
     assert (tmp_path / "link.html").is_symlink() and "The answer." in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda page: page.replace(b"The answer.", b"My notes."), lambda page: b"tar header" + page + bytes(512)],
+    ids=["edited", "in an archive"],
+)
+def test_a_page_that_was_changed_is_the_users(tmp_path, change):
+    save_page(REPORT, path := tmp_path / "page.html")
+    save_page(REPORT, path)
+    path.write_bytes(changed := change(path.read_bytes()))
+    with pytest.raises(InputError, match="was edited"):
+        save_page(REPORT, path)
+    assert path.read_bytes() == changed
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="Windows has no named pipes among its files")

@@ -109,7 +109,7 @@ def test_a_chart_that_fails_costs_only_itself():
     assert list(files) == [f"figures/{name}.{end}" for name in ("first", "last") for end in ("png", "pdf")]
     assert Image.open(io.BytesIO(files["figures/first.png"])).width > 1000
     assert files["figures/last.pdf"].startswith(b"%PDF")
-    assert len(warnings) == 1 and "lacks broken." in warnings[0]
+    assert len(warnings) == 1 and "figure for broken." in warnings[0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")

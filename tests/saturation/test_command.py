@@ -10,7 +10,7 @@ import toprung
 
 TABLE_8 = "model,easy,hard\nLeNet-5,98.8,71.0\nSimpleCNN,99.0,72.5\nResNet-18,99.3,77.8\n"
 HOSTILE = "</script><img src=x onerror=alert(1)>[red]"
-FIRST_RELEASES_PAGE = "<main><footer>Made with toprung 0.1.0. This file needs no network.</footer></main>"
+FIRST_RELEASES_PAGE = "<!doctype html><footer>Made with toprung 0.1.0.</footer></html>"
 
 
 @pytest.fixture

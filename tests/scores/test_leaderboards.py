@@ -226,7 +226,9 @@ def test_date_spellings(text):
     assert parse_dates([text, ""]) == [date(2021, 3, 25), None]
 
 
-@pytest.mark.parametrize("text", ["2021-03", "03/2021", "2021.3", "March 2021", "2021 Mar", "Mar-21"])
+@pytest.mark.parametrize(
+    "text", ["2021-03", "03/2021", "2021.3", "March 2021", "2021 Mar", "Mar-21", "21-Mar"]
+)
 def test_a_month_stands_for_its_middle(text):
     assert parse_dates([text]) == [date(2021, 3, 15)]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from study_kit import TOPRUNG, ladder, small_study, train_here, write_bars, writ
 
 import toprung
 from toprung.files.ownership import WRITTEN
+from toprung.render.engine import draw
 from toprung.study.demo import demo_study
 from toprung.study.folder import OUTPUTS, earlier_plan, write_study_file
 from toprung.study.load import rebuild_report
@@ -32,12 +34,17 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.fixture(scope="module")
+def dot():
+    return draw([{"mark": "point"}])[0]._asdict()
+
+
 @pytest.fixture
-def quick_figures(monkeypatch):
+def quick_figures(monkeypatch, dot):
     """Stand-ins for the figures, which take seconds to draw."""
 
     def files(drawn):
-        return {f"figures/{chart.name}.{end}": b"drawn" for chart in drawn for end in ("png", "pdf")}, []
+        return {f"figures/{chart.name}.{end}": dot[end] for chart in drawn for end in dot}, []
 
     monkeypatch.setattr(write, "chart_files", files)
 
@@ -105,9 +112,11 @@ def test_a_file_that_appears_during_training_is_left_with_a_warning(out, caplog)
 @pytest.mark.usefixtures("quick_figures")
 def test_a_folder_of_the_first_release_is_ours_but_not_what_is_added_later(cli, tmp_path):
     out = shutil.copytree(FIRST_RELEASE, tmp_path / "out")
-    put(out, "figures/confusion.png", "tables/order.csv")  # with no page to go by, all known names are ours
+    put(out, "figures/confusion.png", "tables/order.csv")
+    assert ": tables/order.csv, figures/confusion.png. " in cli("report", out)[2]
+    (out / "figures/confusion.png").unlink()
+    (out / "tables/order.csv").write_bytes(b"Dataset,Difficulty,Low,High\r\n")  # as that release wrote it
     assert cli("report", out)[0] == 0
-    assert (out / "figures/confusion.png").read_bytes() != MINE
     assert not (out / "tables/order.csv").exists()
     (out / WRITTEN).unlink()
     assert cli("report", out)[0] == 0
@@ -182,6 +191,7 @@ def test_names_with_a_control_character_are_drawn(cli, tmp_path):
 def test_under_a_limit_on_virtual_memory_all_but_the_figures_is_written(out, tmp_path):
     import resource
 
+    (out / "results.csv").unlink()  # so nothing shows that the earlier figures are of these runs
     done = subprocess.run(
         [*TOPRUNG, "report", out, "--json"],
         env=os.environ | {"TOPRUNG_CACHE": str(tmp_path / "empty"), "OMP_NUM_THREADS": "1"},
@@ -190,10 +200,10 @@ def test_under_a_limit_on_virtual_memory_all_but_the_figures_is_written(out, tmp
         encoding="utf-8",
         check=False,
     )
-    assert (done.returncode, "figures/ lacks learning-curves" in done.stderr) == (0, True), done.stderr
+    assert (done.returncode, "no figure for learning-curves" in done.stderr) == (0, True), done.stderr
     assert json.loads(done.stdout) == json.loads((out / "results.json").read_bytes())
     assert list(out.glob("figures/*")) == []
-    assert "figures/ lacks" in (out / "report.html").read_text(encoding="utf-8")
+    assert "drew no figure" in (out / "report.html").read_text(encoding="utf-8")
     assert (out / "tables/runs.csv").exists()
 
 
@@ -203,6 +213,7 @@ def test_a_chart_that_cannot_be_built_costs_only_itself(cli, out, monkeypatch):
         raise MemoryError
 
     (out / "results.json").unlink()
+    (out / "results.csv").unlink()  # so nothing shows that the earlier figures are of these runs
     monkeypatch.setattr(charts, "_confusion_panel", fail)
     code, _, said = cli("report", out)
     assert (code, "The chart confusion is left out, because building it failed: Memory" in said) == (0, True)
@@ -221,18 +232,35 @@ def test_a_study_whose_only_finished_stages_are_unscored_is_read(cli, tmp_path):
     assert (code, "No run of the study" in said) == (2, True)
 
 
+def test_the_results_of_a_run_can_be_returned_from_another_process(study, out):
+    results = toprung.run_study(study, out=out, progress=False)
+    assert pickle.loads(pickle.dumps(results)).to_json() == results.to_json()
+
+
+def test_a_report_that_can_add_nothing_removes_nothing(cli, out, monkeypatch):
+    def exports():
+        return contents(out / "figures"), contents(out / "tables"), (out / "results.csv").read_bytes()
+
+    before = exports()
+    monkeypatch.setattr(write, "chart_files", lambda charts: ({}, ["The chart engine failed."]))
+    assert (cli("report", out)[0], exports()) == (0, before)
+    shutil.rmtree(out / "stages")
+    assert (cli("report", out)[0], exports()) == (0, before)
+
+
 @pytest.mark.usefixtures("quick_figures")
 def test_a_copy_whose_store_is_gone_names_it_and_keeps_its_results(cli, study, trained, tmp_path):
     store = shutil.copytree(trained[0] / "stages", tmp_path / "store")
     assert cli("run", study, "--out", tmp_path / "out", "--store", store)[0] == 0
     copy, lost = shutil.copytree(tmp_path / "out", tmp_path / "far" / "out"), tmp_path / "far" / "store"
     before = contents(copy)
+    assert (cli("run", study, "--out", copy)[0], lost.exists()) == (2, False)
     code, _, said = cli("report", copy)
     assert (code, f"{lost}, which is missing" in said, "--store DIR" in said) == (2, True, True)
     with pytest.raises(toprung.InputError, match="which is missing"):
         toprung.load_results(copy)
     lost.mkdir()  # as when its disk is not mounted
-    assert f"{lost} holds no finished stage" in cli("report", copy)[2]
+    assert f"{lost} holds no finished run" in cli("report", copy)[2]
     assert contents(copy) == before
     assert cli("run", study, "--out", copy, "--store", store)[0] == 0
     assert len(toprung.load_results(copy).runs) == 1
@@ -241,5 +269,5 @@ def test_a_copy_whose_store_is_gone_names_it_and_keeps_its_results(cli, study, t
 def test_a_copy_without_its_own_stages_keeps_its_results(cli, out):
     shutil.rmtree(out / "stages")
     before = contents(out)
-    assert f"{out / 'stages'} holds no finished stage" in cli("report", out)[2]
+    assert f"{out / 'stages'} holds no finished run" in cli("report", out)[2]
     assert contents(out) == before

@@ -68,10 +68,10 @@ def _parse(text: str, day_first: bool) -> date:
         return parser.parse("-".join(re.findall(r"\d+", text)), default=_DEFAULT).date()
     if match := re.fullmatch(r"(\d+)([.,]\d+)?", text):
         return _from_number(match[1])
-    if not any(map(_ENGLISH.month, re.findall(r"[A-Za-z]{3,}", text))):
+    if not (months := list(filter(_ENGLISH.month, re.findall(r"[A-Za-z]{3,}", text)))):
         raise ValueError
-    is_month_and_year = len(re.findall(r"\d+", text)) == 1  # Excel writes March 2021 as Mar-21
-    with_day = f"15 {text}" if is_month_and_year else text
+    numbers = re.findall(r"\d+", text)  # one alone is the year: Excel writes March 2021 as Mar-21 or 21-Mar
+    with_day = f"{months[0]} 15 {numbers[0]}" if len(numbers) == 1 else text
     return parser.parse(with_day, _ENGLISH, default=_DEFAULT, fuzzy=True, ignoretz=True).date()
 
 

@@ -29,8 +29,8 @@ def check_output(path: Path, is_ours: Callable[[bytes], bool], inputs: Iterable[
         raise InputError(f"Writing {path} would overwrite an input. Choose another name.")
     if foreign:
         raise InputError(
-            f"Writing {path} would overwrite a file that is not an earlier output of this kind. "
-            "Choose another name, or remove the file."
+            f"Writing {path} would overwrite a file that is not an earlier output of this kind, "
+            "or was edited. Choose another name, or remove the file."
         )
 
 

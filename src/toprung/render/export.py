@@ -30,7 +30,7 @@ def chart_files(charts: Sequence[Chart]) -> tuple[dict[str, bytes], list[str]]:
         else:
             files |= {f"figures/{chart.name}.png": drawing.png, f"figures/{chart.name}.pdf": drawing.pdf}
     warning = (
-        f"The chart engine failed, so figures/ lacks {', '.join(failed)}. A limit on virtual memory "
+        f"The chart engine failed, and drew no figure for {', '.join(failed)}. A limit on virtual memory "
         "(ulimit -v) has that effect: `toprung report` draws the figures again, on any machine."
     )
     return files, [warning] if failed else []

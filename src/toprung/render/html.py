@@ -1,5 +1,6 @@
 """A Report as one HTML file that needs no network, or as a fragment for a notebook."""
 
+import hashlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,8 @@ from toprung.render.report import Report, Section, shown
 if TYPE_CHECKING:
     import jinja2
 
-_FOOTER = b"<footer>Made with toprung "  # every release's pages have it, so it must not change
+_FOOTER = b"<footer>Made with toprung "  # the first release's pages have only this, and no checksum
+_CHECKSUM = "\n<!-- toprung sha256 "
 
 
 def to_html(report: Report) -> str:
@@ -23,7 +25,7 @@ def to_html(report: Report) -> str:
     from toprung.render.engine import chart_script
 
     blocks = shown(report.blocks, page=True)
-    return _template("page.html").render(
+    page = _template("page.html").render(
         report=report,
         blocks=blocks,
         links=[block for block in blocks if isinstance(block, Section) and block.anchor],
@@ -32,6 +34,7 @@ def to_html(report: Report) -> str:
         page_specs=page_specs,
         version=__version__,
     )
+    return f"{page}{_CHECKSUM}{hashlib.sha256(utf8(page)).hexdigest()} -->\n"
 
 
 def to_notebook(report: Report) -> str:
@@ -42,7 +45,11 @@ def to_notebook(report: Report) -> str:
 
 
 def is_our_page(content: bytes) -> bool:
-    return _FOOTER in content
+    """Whether this is a page that toprung wrote, and that has not been edited since."""
+    page, marked, checksum = content.rpartition(_CHECKSUM.encode())
+    if marked:
+        return checksum == f"{hashlib.sha256(page).hexdigest()} -->\n".encode()
+    return content.startswith(b"<!doctype html>") and _FOOTER in content and content.endswith(b"</html>")
 
 
 def check_page(path: Path, inputs: Iterable[Path] = ()) -> None:

@@ -27,6 +27,13 @@ EXPORTS = {
     **{f"tables/{name}.{end}": f"table-{name}" for name in _TABLES.split() for end in ("csv", "tex")},
     **{f"figures/{name}.{end}": f"figure-{name}" for name in _FIGURES.split() for end in ("png", "pdf")},
 }
+# How the first release's exports begin, by suffix. It kept no checksums.
+_FIRST_EXPORTS = {
+    ".csv": rb"(Model|Dataset|Claim|Device),[^\n]*\r\n",
+    ".tex": rb"% Needs \\usepackage{booktabs}\n",
+    ".png": rb"\x89PNG.{20}\x08\x06.{11}pHYs.{17}IDAT",  # with no text chunk, which other plotting tools add
+    ".pdf": rb"%PDF.*/Producer \(svg2pdf\)",
+}
 OUTPUTS = (RESULTS_JSON, RESULTS_CSV, REPORT, *EXPORTS)
 log = logging.getLogger("toprung")
 
@@ -91,7 +98,12 @@ def _unlisted_outputs(out: Path) -> dict[str, bytes]:
         names += EXPORTS
     if plan and plan.name == "demo":
         names += [f"data/{info.name}.npz" for info in plan.datasets]
-    found = {name: content for name in names if (content := _read(out / name))}
+    found = {
+        name: content
+        for name in names
+        if (content := _read(out / name))
+        and (name not in EXPORTS or re.match(_FIRST_EXPORTS[Path(name).suffix], content, re.DOTALL))
+    }
     return found | ({STUDY_FILE: utf8(plan.study)} if plan else {})
 
 
@@ -125,9 +137,19 @@ def store_remedy(out: Path) -> str:
     return f"Put it back, or say where it is now: toprung run {out / STUDY_FILE} --store DIR"
 
 
+def existing_store(out: Path, plan: Plan) -> Path:
+    """The store that the plan names. Raises InputError if it is outside the folder and missing."""
+    store = store_of(out, plan)
+    if not store.exists() and store != out.resolve() / STAGES:
+        raise InputError(
+            f"The study in {out} keeps its stages in the store {store}, which is missing. {store_remedy(out)}"
+        )
+    return store
+
+
 def choose_store(out: Path, store: Path | None, earlier: Plan | None) -> Path:
     """The store that was asked for, or else the last run's, or else stages/ in the output folder."""
-    chosen = store or (store_of(out, earlier) if earlier else out / STAGES)
+    chosen = store or (existing_store(out, earlier) if earlier else out / STAGES)
     if chosen.exists() and not chosen.is_dir():
         raise InputError(f"The store {chosen} is a file. Give a folder as --store.")
     return chosen

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +36,7 @@ class StudyResults:
     """What `run_study` and `load_results` return. Scores are fractions."""
 
     def __init__(self, results: Results) -> None:
-        self._results = results
+        self._results = replace(results, report=None)  # a Report holds functions, which cannot be pickled
 
     def __repr__(self) -> str:
         return f"<StudyResults in {self.folder}: {headline(self._results)}>"

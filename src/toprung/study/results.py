@@ -5,18 +5,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from toprung.errors import InputError
 from toprung.evaluation.judge import judge
 from toprung.evaluation.result import Benchmark
 from toprung.files.strict_json import plain_data
 from toprung.render.report import Report
 from toprung.scores.study_folder import study_responses
-from toprung.store.plan import Plan, finished_records, read_plan, store_of
+from toprung.store.plan import Plan, finished_records, read_plan
 from toprung.store.record import FORMAT, Record
 from toprung.study.cautions import about_scores, about_stages
 from toprung.study.claims import Claim, check_claims
 from toprung.study.comparisons import Comparison, Explanation, compare, explain, paired_arms
-from toprung.study.folder import STAGES, store_remedy
+from toprung.study.folder import existing_store
 from toprung.study.forgetting import Forgetting, measure_forgetting
 from toprung.study.runs import ArmKey, RunResult, by_arm, measure_run
 from toprung.study.shifts import Shift, measure_shifts
@@ -96,12 +95,7 @@ def collect(folder: Path) -> Results:
     """Read an output folder and its store, and compute all results. Nothing is written."""
     folder = folder.resolve()
     plan = read_plan(folder)
-    store = store_of(folder, plan)
-    if not store.is_dir() and store != folder / STAGES:
-        raise InputError(
-            f"The study in {folder} keeps its stages in the store {store}, which is missing. "
-            + store_remedy(folder)
-        )
+    store = existing_store(folder, plan)
     records, damaged = finished_records(store, plan)
     runs = [
         measure_run(plan, run, records) for run in plan.runs if all(stage in records for stage in run.chain)

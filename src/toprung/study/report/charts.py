@@ -13,7 +13,7 @@ from toprung.store.plan import DatasetInfo
 from toprung.store.record import Epoch
 from toprung.store.stages import read_predictions
 from toprung.study.comparisons import Comparison
-from toprung.study.regimes import REVERSE, regime_phrase
+from toprung.study.regimes import CONTROLS, REVERSE, regime_phrase
 from toprung.study.report.findings import metric_name
 from toprung.study.results import Results
 from toprung.study.runs import RunResult
@@ -70,10 +70,9 @@ def _differences(name: str, results: Results) -> Chart:
         title = f"Difference in test {metric_name(results)} (points)"
         panel = forest(rows, title, "%", groups=colours, zero_line=True, axis=axis)
         panels.append(panel | {"title": {"text": first.dataset, "subtitle": subtitle}})
-    caption = (
-        "Right of zero favours the regime. Lines are 95% intervals before Holm's correction. "
-        "With one seed there are none."
-    )
+    caption = "Right of zero favours the regime. Lines are 95% intervals before Holm's correction."
+    if any(found.low is None for found in results.comparisons):
+        caption += " A dot without a line has one seed, or seeds that agree exactly."
     if (shown := sum(map(len, drawn))) < len(results.comparisons):
         caption += f" The first {shown} of the {len(results.comparisons):,} comparisons are drawn."
     return Chart(name, "What each regime gains", caption, panels, columns=min(2, len(panels)))
@@ -93,8 +92,10 @@ def _learning_curves(name: str, results: Results) -> Chart:
     ]
     caption = (
         "Means over the seeds that are still training. Bands show the range of their validation values. "
-        "A stage that several regimes share is drawn once, and only the last stage of a control is drawn."
+        "A stage that several regimes share is drawn once."
     )
+    if set(CONTROLS) & set(results.plan.regimes):
+        caption += " Of a control, only the last stage is drawn."
     if in_sequence:
         caption += " A vertical line starts each dataset: direct training starts afresh there."
     if len(models) > most:
@@ -312,15 +313,15 @@ def _heat_map(rows: list[Spec], names: Sequence[str], x_title: str, y_title: str
             number("share", unit, format=".1%"),
         ],
     }
-    legend = {"title": unit, "titleFontWeight": "normal", "format": ".0%", "values": [0, 0.25, 0.5, 1]}
-    shade = number("share", unit, scale=_BLUES | {"type": "sqrt"}, legend=legend | {"gradientLength": 180})
+    legend = {"title": unit, "titleFontWeight": "normal", "format": ".0%", "values": [0, 0.5, 1]}
+    shade = number("share", unit, scale=_BLUES, legend=legend | {"gradientLength": 180})
     layers: list[Spec] = [{"mark": "rect", "encoding": {"color": shade}}]
     if len(names) <= 12:
         roomy = len(names) <= 5
         text = (
             "format(datum.share, '.1%')" if roomy else "datum.share < 0.005 ? '' : round(100 * datum.share)"
         )
-        ink = {"condition": {"test": "datum.share > 0.4", "value": "white"}, "value": "#1c2430"}
+        ink = {"condition": {"test": "datum.share > 0.6", "value": "white"}, "value": "#1c2430"}
         layers.append(
             {
                 "transform": [{"calculate": text, "as": "text"}],

@@ -256,7 +256,7 @@ def _in_points(difference: Interval) -> str:
 def _change(model: str, difference: float) -> str:
     """As in "mlp loses 1.20 points"."""
     if not round(difference, 9):
-        return f"{model} scores the same"
+        return f"{model} neither gains nor loses"
     return f"{model} {'gains' if difference > 0 else 'loses'} {points(difference)[1:]} points"
 
 

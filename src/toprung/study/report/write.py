@@ -42,14 +42,17 @@ def write_report(results: Results) -> Results:
     ]
     runs = csv_text(RUN_COLUMNS, (list(run_row(run).values()) for run in results.runs))
     files = {RESULTS_JSON: large_json(results.to_json()), RESULTS_CSV: utf8(runs)}
-    write_files(folder, files, stale=EXPORTS)
+    # While the runs stay the same, earlier figures are still right, and are kept in case none can be drawn.
+    is_same = (folder / RESULTS_CSV).is_file() and (folder / RESULTS_CSV).read_bytes() == files[RESULTS_CSV]
+    write_files(folder, files, stale=() if is_same else EXPORTS)
 
     charts, not_built = study_charts(results)
     report = study_report(results, charts)
     # Programs may read tables/claims.csv, so it is written even where the report omits the claims.
-    write_files(folder, table_files(table for table in [*report.tables, claims_table(results)] if table.rows))
+    tables = table_files(table for table in [*report.tables, claims_table(results)] if table.rows)
+    write_files(folder, tables)
     figures, not_drawn = chart_files(report.charts)
-    write_files(folder, figures)
+    write_files(folder, figures, stale=() if not_built or not_drawn else EXPORTS.keys() - tables.keys())
 
     if warnings := [*warnings, *not_built, *not_drawn]:
         results = replace(results, warnings=[*results.warnings, *warnings])
@@ -64,10 +67,10 @@ def refresh_report(folder: Path) -> Results:
     read_plan(folder)  # says so first, if this is no output folder
     earlier_plan(folder)
     results = collect(folder)
-    if results.records or not (folder / RESULTS_JSON).exists():
+    if results.runs or not (folder / RESULTS_JSON).exists():
         return write_report(results)
     warning = (
-        f"The store {results.store} holds no finished stage of this study, so the earlier results and report "
+        f"The store {results.store} holds no finished run of this study, so the earlier results and report "
         f"are left as they are. Has it been moved? {store_remedy(results.folder)}"
     )
     return replace(results, warnings=[*results.warnings, warning])
