@@ -45,10 +45,17 @@ METRIC = _split("metric metricname measure")
 SCALE = _split("scale unit units")
 SIZE = _split(
     "n nitems numitems items testsize testitems testsetsize ntest nsamples numsamples samples samplesize "
-    "nquestions numquestions questions nexamples numexamples examples quantityoftestsamples testsamples"
+    "nquestions numquestions questions nexamples numexamples examples quantityoftestsamples testsamples "
+    "ntotal numtotal totalitems totalquestions totalsamples totalexamples totalproblems totalinstances "
+    "testcases ntests numtests totaltests ninstances numinstances nproblems numproblems ndocs numdocs neval "
+    "itemcount samplecount questioncount"
 )
 CHANCE = _split("chance chancelevel randombaseline")
+SEED = _split("seed trainingseed trainseed randomseed modelseed initseed runseed rngseed seedid randomstate")
 REPEAT = _split("sample sampleidx sampleindex epoch seed trial repeat attempt run rep")
+QUESTION = _split("question questiontext problem problemstatement query")  # the same for every model
+PROMPT = _split("prompt input text instruction")  # may be formatted for each model
+CATEGORY = _split("category subject subtask topic subcategory subset domain")
 PREDICTION = _split("prediction pred predicted predictedlabel predictedclass ypred predictions")
 LABEL = _split("label truelabel ytrue target gold truth groundtruth labels class")
 KEY_COLUMNS = frozenset(MODEL + ITEM + BENCHMARK)
@@ -85,6 +92,15 @@ SELDOM_SCORE = DATE | frozenset(
 SETTING = frozenset(_split("decay dropout momentum gpu gpus window"))  # not a score, but may name a model
 NOT_A_NAME = AVERAGE | (NEVER_SCORE - {"baseline"}) | SELDOM_SCORE | NO_SCORE_ALONE  # of a model or an item
 _ERRORS_AS_TOPIC = re.compile(r"errors?[\W_]*(detect|correct|identif|locali|analy|recover|handl)")
+_GROUPING = re.compile(
+    "(source)?(passage|article|document|cluster|group|context|story|paragraph|conversation|dialog|dialogue|"
+    "patient|speaker|video|scene|repo|repository|template)(id|idx|index|name|title|key)?|imageid|docid"
+)
+
+
+def is_grouping(header: str) -> bool:
+    """Whether a header names something that several items share, such as 'passage_id'."""
+    return _GROUPING.fullmatch(key(header)) is not None
 
 
 def is_generic(header: str) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from toprung.errors import InputError
 from toprung.files import words
-from toprung.files.cells import TRUTH, ParsedNumbers, is_missing, parse_count, parse_numbers
+from toprung.files.cells import TRUTH, ParsedNumbers, is_missing, parse_count, parse_numbers, plain_id
 from toprung.files.dates import DateError, parse_dates
 from toprung.phrases import some
 from toprung.scores.known import known_benchmark
@@ -28,23 +28,34 @@ class ColumnRoles:
     chance: int | None
     metric: int | None
     scale: int | None
+    seed: int | None
+    cluster: int | None
+    more_items: tuple[int, ...]  # the columns that name an item together with `item`
     notes: tuple[str, ...]
+
+    @property
+    def items(self) -> tuple[int, ...]:
+        return () if self.item is None else (self.item, *self.more_items)
 
     def others(self, sheet: Sheet) -> list[int]:
         """The columns without a role, which may hold scores."""
-        taken = {value for value in vars(self).values() if isinstance(value, int)}
+        taken = {value for value in vars(self).values() if isinstance(value, int)} | {*self.more_items}
         return [column for column in range(len(sheet.headers)) if column not in taken]
 
 
 def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
     """Take each role from its flag, or else from the headers, or else from the cells."""
     flags = {"model": options.model, "benchmark": options.benchmark, "date": options.date}
-    flags["item"] = next(iter(options.item), None)
+    flags |= {"seed": options.seed, "cluster-by": options.cluster_by}
     given = {flag: sheet.column(name, f"--{flag}") for flag, name in flags.items() if name is not None}
+    items = _item_columns(sheet, options.item)
+    given |= {"item": items[0]} if items else {}
     family = None
     if options.family is not None and not is_pattern(options.family, sheet.headers):
         family = sheet.column(options.family, "--family")
-    taken = [*given.values(), *(sheet.column(name, "--score") for name in options.score)]
+    taken = [*given.values(), *items, *(sheet.column(name, "--score") for name in options.score)]
+    if (seed := given.get("seed", _seed_column(sheet, taken))) is not None:
+        taken.append(seed)
 
     def find(role: str, names: tuple[str, ...]) -> int | None:
         return given.get(role, sheet.find(names, but=taken))
@@ -77,7 +88,25 @@ def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
     if size is None and item is None and any(map(words.is_count, sheet.headers[:200])):
         total = find("", ("total",))  # as in 'correct, total'
         size = total if total is not None and all(map(parse_count, sheet.distinct(total)[0])) else None
-    return ColumnRoles(model, benchmark, item, date, family, size, chance, metric, scale, tuple(notes))
+    return ColumnRoles(
+        *(model, benchmark, item, date, family, size, chance, metric, scale, seed),
+        cluster=given.get("cluster-by"),
+        more_items=tuple(items[1:]),
+        notes=tuple(notes),
+    )
+
+
+def _item_columns(sheet: Sheet, names: tuple[str, ...]) -> list[int]:
+    """The columns that --item names. Commas separate names, unless a header has them."""
+    parts = [part for name in names for part in ([name] if name in sheet.headers else name.split(","))]
+    return list(dict.fromkeys(sheet.column(part.strip(), "--item") for part in parts))
+
+
+def _seed_column(sheet: Sheet, taken: list[int]) -> int | None:
+    column = sheet.find(words.SEED, but=taken)
+    if column is None or (parse_numbers(sheet.distinct(column)[0][:200]).values % 1 > 0).any():
+        return None  # SEED is also a benchmark
+    return column
 
 
 def is_pattern(family: str, headers: tuple[str, ...] = ()) -> bool:
@@ -203,7 +232,13 @@ def read_models(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tuple
                     f"Models marked '{header}' are included: {some(marked)}. "
                     f"--where '{header}!=true' leaves them out."
                 )
-    return list(map(ModelRow, names, dates, families, sizes)), warnings
+    rows = zip(names, dates, families, sizes, read_seeds(sheet, roles.seed), strict=True)
+    return [ModelRow(name, day, family, n, seed=seed) for name, day, family, n, seed in rows], warnings
+
+
+def read_seeds(sheet: Sheet, column: int | None) -> list[str | None]:
+    texts = [""] * len(sheet) if column is None else sheet.texts(column)
+    return [None if is_missing(text) else plain_id(text) for text in texts]
 
 
 def _sizes(sheet: Sheet, column: int) -> list[int | None]:

@@ -11,18 +11,21 @@ from numpy.typing import NDArray
 
 from toprung.errors import InputError
 from toprung.files import words
-from toprung.files.cells import class_name, is_missing, parse_numbers, plain_id
-from toprung.phrases import counted, some
+from toprung.files.cells import class_name, is_missing, parse_numbers
+from toprung.phrases import some
 from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import ModelRow, NoScoresError, RawScores, average_repeats, check_size, item_ids
-from toprung.scores.tables.columns import ColumnRoles, prediction_columns, read_models
+from toprung.scores.tables.columns import ColumnRoles, prediction_columns, read_models, read_seeds
+from toprung.scores.tables.item_keys import RowKeys, describe_items, explain_repeats, first_rows, row_keys
 from toprung.scores.tables.rows import distinct_names, split_column, split_rows
 from toprung.scores.tables.sheet import Sheet
 
 _NOT_ITEMS = words.NOT_A_NAME | {"sum"}
 _NUMBERED = re.compile(r"(|q|i|.*(item|question|problem|example|sample))[\W_]*\d+")
-_NOT_SCORES = frozenset(words.REPEAT + words.PREDICTION + words.LABEL + ("filter", "difficulty", "weight"))
+_NOT_SCORES = frozenset(
+    words.REPEAT + words.PREDICTION + words.LABEL + words.CATEGORY + ("filter", "difficulty", "weight")
+)
 
 
 def _blocks(sheet: Sheet, columns: list[int]) -> Iterator[tuple[int, NDArray[np.int32]]]:
@@ -57,7 +60,8 @@ def _value_columns(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tu
     def may_hold_scores(header: str) -> bool:
         if not (header_words := words.words(header)):
             return not any(sheet.headers)
-        return not excluded.issuperset(header_words) and words.key(header) not in _NOT_SCORES
+        is_other = words.key(header) in _NOT_SCORES or words.is_grouping(header)
+        return not (is_other or excluded.issuperset(header_words))
 
     columns = [at for at in roles.others(sheet) if may_hold_scores(sheet.headers[at])]
     cells = _CellScores(sheet, columns)
@@ -144,7 +148,10 @@ def read_item_table(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> l
         if roles.item is None and prediction_columns(sheet) is None:
             benchmarks.append(_read_wide(raw, part, roles, options))
         else:
-            benchmarks += _read_long(raw, part, roles, options)
+            rows = _rows_with_keys(part, roles)
+            keys = row_keys(rows, roles, options)
+            found = _read_long(raw, rows, roles, keys, options)
+            benchmarks += [explain_repeats(each, rows, roles, keys) for each in found]
     return benchmarks
 
 
@@ -163,10 +170,11 @@ def _read_wide(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: ReadOp
     headers = [sheet.headers[at] for at in columns]
     is_named = roles.model is not None and (options.model or sheet.find(words.MODEL) is not None)
     if not is_named and len(sheet) > len(columns) and not _is_series(headers):
-        check_size(sheet.label, len(columns), len(sheet))
-        values = np.ascontiguousarray(_scores(sheet, columns, cells, raw.names, options).T)
-        ids = range(len(sheet)) if roles.model is None else item_ids(sheet.texts(roles.model))
-        raw = replace(raw, models=list(map(ModelRow, headers)), items=ids, values=values, notes=())
+        # A column of text names the items only if it tells them apart.
+        has_ids = roles.model is not None and len(distinct_names(sheet, roles.model)[0]) == len(sheet)
+        keys = row_keys(sheet, replace(roles, model=None, item=roles.model if has_ids else None), options)
+        raw = _models_in_columns(replace(raw, notes=()), sheet, roles, keys, columns, cells, options)
+        raw = explain_repeats(raw, sheet, roles, keys)
         return raw.note(
             "Each column is read as a model, and each row as an item. If rows are models, give --model."
         )
@@ -176,7 +184,31 @@ def _read_wide(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: ReadOp
     values = _scores(sheet, columns, cells, raw.names, options)
     raw = replace(raw, models=models, items=items, values=values, warnings=tuple(warnings))
     raw = _note_left_out(raw, sheet, roles, columns, "items")
+    if roles.cluster is not None:
+        raise InputError(f"{sheet.label}: --cluster-by needs a row for each item, but its rows are models.")
     return raw.note("Each column is read as an item; `--layout leaderboard` reads them as benchmarks.")
+
+
+def _models_in_columns(
+    raw: RawScores,
+    sheet: Sheet,
+    roles: ColumnRoles,
+    keys: RowKeys,
+    columns: list[int],
+    cells: _CellScores,
+    options: ReadOptions,
+) -> RawScores:
+    """Read a table in which each of `columns` is a model, and each row is about one item."""
+    seeds = read_seeds(sheet.rows(first_rows(keys.run)), keys.seed)
+    models = [ModelRow(sheet.headers[at], seed=seed) for seed in seeds for at in columns]
+    check_size(sheet.label, len(models), len(keys.ids))
+    raw = describe_items(replace(raw, models=models), sheet, roles, keys)
+    raw = _note_left_out(raw, sheet, roles, columns, "models")
+    scores = _scores(sheet, columns, cells, raw.names, options)
+    if len(seeds) == 1 and np.array_equal(keys.item, np.arange(len(sheet))):
+        return replace(raw, values=np.ascontiguousarray(scores.T))
+    rows = keys.run[:, None] * len(columns) + np.arange(len(columns), dtype=np.int32)
+    return _with_scores(raw, rows.ravel(), np.repeat(keys.item, len(columns)), scores.ravel())
 
 
 def _note_left_out(
@@ -185,18 +217,6 @@ def _note_left_out(
     left_out = [sheet.headers[at] for at in sorted(set(roles.others(sheet)) - set(columns))]
     left_out = [header for header in left_out if header]
     return raw.note(f"Columns not read as {kind}: {some(left_out)}.") if left_out else raw
-
-
-def _items_by_order(sheet: Sheet, roles: ColumnRoles) -> tuple[list[str], NDArray[np.int32]]:
-    """Number each model's rows from 0. Returns the item ids, and each row's index into them."""
-    models = np.zeros(len(sheet), np.int32) if roles.model is None else distinct_names(sheet, roles.model)[1]
-    if len(sizes := set(np.bincount(models).tolist())) > 1:
-        raise InputError(
-            f"{sheet.label}: its models have {min(sizes):,} to {max(sizes):,} rows, and no column names the "
-            "items. Add one, or name it with --item."
-        )
-    places = np.argsort(np.argsort(models, kind="stable")) % max(sizes)
-    return list(map(str, range(max(sizes)))), places.astype(np.int32)
 
 
 def _are_models(sheet: Sheet, columns: list[int], named: list[int]) -> bool:
@@ -222,44 +242,35 @@ def _correctness(sheet: Sheet, predicted: int, label: int, named: list[int]) -> 
     return np.where((predictions == "") | (given == ""), np.nan, predictions == given).astype(np.float32)
 
 
-def _read_long(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> list[RawScores]:
+def _read_long(
+    raw: RawScores, sheet: Sheet, roles: ColumnRoles, keys: RowKeys, options: ReadOptions
+) -> list[RawScores]:
     """Read a table in which each row is about one item. A column, the headers or the file name the model."""
-    sheet = _rows_with_keys(sheet, roles)
-    if roles.item is None:
-        ids, item_of_row = _items_by_order(sheet, roles)
-        raw = raw.note("No column names the items, so they are matched by their order; --item names one.")
-    else:
-        ids, item_of_row = distinct_names(sheet, roles.item, same=plain_id)
     columns, cells = _value_columns(sheet, roles, options)
     named = [at for at in columns if words.SCORE & set(words.words(sheet.headers[at]))]
     named.sort(key=lambda at: "correct" not in words.words(sheet.headers[at]))
     compared = prediction_columns(sheet)
     if roles.model is None and compared is None and _are_models(sheet, columns, named):
-        models = [ModelRow(sheet.headers[at]) for at in columns]
-        check_size(sheet.label, len(models), len(ids))
-        scores = _scores(sheet, columns, cells, raw.names, options)
-        rows, items = np.tile(np.arange(len(columns)), len(sheet)), np.repeat(item_of_row, len(columns))
-        raw = replace(raw, models=models, items=item_ids(ids)).note("Each column is read as a model.")
-        raw = _note_left_out(raw, sheet, roles, columns, "models")
+        raw = _models_in_columns(raw, sheet, roles, keys, columns, cells, options)
+        raw = raw.note("Each column is read as a model.")
         if (label := sheet.find(words.LABEL)) is not None and len(sheet.distinct(label)[0]) == 2:
             raw = raw.warn(
                 "1 is read as right and 0 as wrong. If they are predictions of "
                 f"'{sheet.headers[label]}', give this file as --labels too."
             )
-        return [_with_scores(raw, sheet, rows, items, scores.ravel())]
-    models, model_of_row = [ModelRow(sheet.name or "model")], np.zeros(len(sheet), dtype=np.int32)
+        return [raw]
+    runs = sheet.rows(first_rows(keys.run))
+    check_size(sheet.label, len(runs), len(keys.ids))
+    raw, seeds = describe_items(raw, sheet, roles, keys), read_seeds(runs, keys.seed)
+    models = [ModelRow(sheet.name or "model", seed=seed) for seed in seeds]
     if roles.model is not None:
-        names, model_of_row = distinct_names(sheet, roles.model)
-        check_size(sheet.label, len(names), len(ids))
-        row_of_model = np.empty(len(names), dtype=np.intp)
-        row_of_model[model_of_row] = np.arange(len(sheet))
-        models, warnings = read_models(sheet.rows(row_of_model), replace(roles, size=None), options)
-        raw = replace(raw, warnings=tuple(warnings))
-    raw = replace(raw, models=models, items=item_ids(ids))
+        models, warnings = read_models(runs, replace(roles, size=None, seed=keys.seed), options)
+        raw = replace(raw, warnings=(*raw.warnings, *warnings))
+    raw = replace(raw, models=models)
     if compared and not options.score and (right := _correctness(sheet, *compared, named)) is not None:
         predicted, truth = (sheet.headers[at] for at in compared)
         raw = raw.note(f"An item is right where '{predicted}' equals '{truth}'.")
-        return [_with_scores(raw, sheet, model_of_row, item_of_row, right)]
+        return [_with_scores(raw, keys.run, keys.item, right)]
     if not options.score:
         columns = named or columns
         if not columns:
@@ -278,13 +289,13 @@ def _read_long(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: ReadOp
         scores = _scores(sheet, [column], cells, each.names, options)[:, 0]
         if words.is_lower_better(header) and options.lower_is_better.get(each.names) is None:
             scores, each = 1 - scores, each.note(f"'{header}' is read as an error: 1 is wrong.")
-        benchmarks.append(_with_scores(each, sheet, model_of_row, item_of_row, scores))
+        benchmarks.append(_with_scores(each, keys.run, keys.item, scores))
     return benchmarks
 
 
 def _rows_with_keys(sheet: Sheet, roles: ColumnRoles) -> Sheet:
     """Drop titles and footnotes, which have no model or item. A row of data without one is an error."""
-    for column in (roles.model, roles.item):
+    for column in (roles.model, *roles.items):
         if column is None:
             continue
         cells, places = sheet.distinct(column)
@@ -298,16 +309,8 @@ def _rows_with_keys(sheet: Sheet, roles: ColumnRoles) -> Sheet:
     return sheet
 
 
-def _with_scores(
-    raw: RawScores, sheet: Sheet, rows: NDArray[Any], items: NDArray[Any], scores: NDArray[Any]
-) -> RawScores:
+def _with_scores(raw: RawScores, rows: NDArray[Any], items: NDArray[Any], scores: NDArray[Any]) -> RawScores:
     """`raw` with `scores[i]` as the score of model `rows[i]` on item `items[i]`."""
     assert raw.items is not None
     values, samples = average_repeats(rows, items, scores, (len(raw.models), len(raw.items)))
-    raw = replace(raw, values=values, samples=samples)
-    if samples is None:
-        return raw
-    text = f"A model has up to {counted(int(samples.max()), 'row')} for one item. They are averaged into one."
-    if sheet.find(words.REPEAT) is not None:
-        return raw.note(text)
-    return raw.warn(f"{text} If they are different items, give --item or --benchmark.")
+    return replace(raw, values=values, samples=samples)

@@ -23,7 +23,12 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
     """One RawScores for each score column, and for each benchmark, split and metric that the rows name."""
     if roles.model is None and roles.benchmark is None:
         raise _no_models(sheet)
-    _check_count(sheet, len(options.score) or len(sheet.headers))
+    if roles.cluster is not None:
+        raise InputError(
+            f"{sheet.label}: --cluster-by needs per-item results. Name their column with --item."
+        )
+    if not options.score and len(roles.others(sheet)) > 2 * MOST_BENCHMARKS:  # too many to parse first
+        _check_count(sheet, len(roles.others(sheet)))
     columns, left_out = find_score_columns(sheet, roles, options)
     notes = [*roles.notes, *left_out]
     if roles.model is None:
@@ -32,8 +37,8 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
         sheet, roles = _models_into_rows(sheet, roles, columns)
         columns = [ScoreColumn(1, "score")]
         notes.append("Each row is read as a benchmark, and each column as a model.")
-    if roles.benchmark is not None:
-        _check_count(sheet, len(sheet.distinct(roles.benchmark)[0]) * len(columns))
+    named = 1 if roles.benchmark is None else len(sheet.distinct(roles.benchmark)[0])
+    _check_count(sheet, named * len(columns))
     benchmarks = []
     for benchmark, rows in split_rows(sheet, roles.benchmark, split_column(sheet)):
         by_metric = split_rows(rows, roles.metric)
