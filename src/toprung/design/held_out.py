@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from toprung.evaluation.evidence import pair_tests
+from toprung.evaluation.difference import has_seeds, name_of_test, pair_tests
 from toprung.phrases import counted
 from toprung.render.charts import GREY, PALETTE, forest
 from toprung.render.report import Spec
@@ -53,7 +53,7 @@ class HeldOut:
     def of(cls, source: Responses, splits: Sequence[ModelSplit], **measures: Any) -> Self:
         """`measures` are the fields that a subclass adds."""
         choosers, judges = np.mean([(len(each.choosers), len(each.judges)) for each in splits], axis=0)
-        test = pair_tests(source.of_models(splits[0].judges[:2]))[0]
+        test = name_of_test(source if has_seeds(source) else source.of_models(splits[0].judges[:2]))
         return cls(len(splits), round(choosers), round(judges), _count_families(source), test, **measures)
 
 

@@ -1,19 +1,31 @@
 """Intervals for models' scores and tests between them: from totals, from items, or from seeds and items."""
 
-from dataclasses import dataclass
-from functools import partial
-from itertools import combinations
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from toprung.scores.types import Responses
+from toprung.errors import InputError
+from toprung.evaluation.difference import (
+    are_paired,
+    by_seed,
+    clusters_of,
+    difference,
+    has_seeds,
+    pair_tests,
+    score_variance,
+    seed_counts,
+    seed_variances,
+)
+from toprung.phrases import counted, some
+from toprung.scores.types import Leaderboard, Responses, Scores
 from toprung.stats import indices, proportions
-from toprung.stats.paired import is_binary, item_blocks, pair_p_values, weighted_mcnemar
+from toprung.stats.noise import ZERO_VARIANCE, Variance
+from toprung.stats.paired import is_binary, item_blocks
 from toprung.stats.proportions import Floats
 from toprung.stats.ranks import Counts, Separation, separate_by_p_values, separate_by_scores
-from toprung.stats.seeds import TTest, over_seeds_and_items
+from toprung.stats.seeds import crossed
 
-_OVER_SEEDS = "t over seeds and items"
+_MOST_WITH_SEEDS = 2_000  # totals, since every pair is then tested
 
 
 @dataclass(frozen=True)
@@ -30,9 +42,23 @@ class Evidence:
     # None with several seeds, whose noise more items would not remove.
     gap_variance: float | None
     detectable_gap: float | None
+    differing: float | None = None  # how many items or clusters those two models differ on
+    effective_items: int | None = None  # for the best score, where clusters make them fewer
 
 
-def evidence_from_size(scores: Floats, n: int, middle: int) -> Evidence:
+def evidence_of(source: Scores, order: Counts, middle: int) -> Evidence | None:
+    """`order` lists the source's rows from the best, and the best is tested against position `middle` of it.
+
+    None for totals with neither a test size nor seeds.
+    """
+    if isinstance(source, Responses) and not has_seeds(source) and clusters_of(source).are_items:
+        return _from_items(source, order, middle)
+    if isinstance(source, Responses) or has_seeds(source):
+        return _from_seeds_or_clusters(source, order, middle)
+    return None if source.n is None else _from_size(source.scores[order], source.n, middle)
+
+
+def _from_size(scores: Floats, n: int, middle: int) -> Evidence:
     """From descending scores on `n` items. The best is tested against the one at position `middle`."""
     best, pooled = float(scores[0]), float(scores[0] + scores[middle]) / 2
     has_index = indices.saturation_index(scores) is not None
@@ -44,28 +70,12 @@ def evidence_from_size(scores: Floats, n: int, middle: int) -> Evidence:
         noise=indices.noise_from_size(scores, n) if has_index else None,
         gap_variance=2 * pooled * (1 - pooled),
         detectable_gap=proportions.detectable_gap(best, n),
+        differing=float(best - scores[middle]) * n,
     )
 
 
-def pair_tests(source: Responses) -> tuple[str, Floats]:
-    """The name of the test that suits the source, and its uncorrected p-values, models x models."""
-    if (source.seeds or 1) > 1:
-        return _OVER_SEEDS, _seed_p_values(source, _weighted_runs(source, np.arange(len(source.models))))
-    if source.balanced:
-        return "weighted McNemar", weighted_mcnemar(source.weighted(source.values))
-    return "exact McNemar" if is_binary(source.values) else "paired t", pair_p_values(source.values)
-
-
-def evidence_from_items(source: Responses, order: Counts, middle: int) -> Evidence:
-    """By paired tests. `order` lists the source's rows from the best, and `middle` is a position in it."""
+def _from_items(source: Responses, order: Counts, middle: int) -> Evidence:
     scores, items = source.scores, len(source.items)
-    noise = (
-        None
-        if indices.saturation_index(scores) is None
-        else indices.item_noise(scores, source.weighted(source.values))
-    )
-    if (source.seeds or 1) > 1:
-        return _from_seeds(source, order, middle, noise)
     binary = is_binary(source.values)
     test, p_values = pair_tests(source)
     p_values = p_values[np.ix_(order, order)]
@@ -85,7 +95,8 @@ def evidence_from_items(source: Responses, order: Counts, middle: int) -> Eviden
         high[order],
         p_against_best=p_values[0],
         separation=separate_by_p_values(p_values),
-        noise=noise,
+        noise=_index_noise(source),
+        differing=int((source.values[order[0]] != source.values[order[middle]]).sum()),
         gap_variance=variance if variance > 1e-12 else None,
         detectable_gap=gap if gap is not None and gap <= 1 else None,
     )
@@ -100,49 +111,117 @@ def _effective_items(source: Responses) -> Floats:
     return np.asarray(items * widest / ((squares + widest) / (items + 1)))
 
 
-def _weighted_runs(source: Responses, order: Counts) -> list[Floats]:
-    assert source.runs is not None
-    return [source.weighted(np.asarray(source.runs[model], dtype=np.float64)) for model in order]
-
-
-def _over_seeds(source: Responses, table: Floats) -> TTest:
-    return over_seeds_and_items(table, strata=source.labels if source.balanced else None)
-
-
-def _seed_p_values(source: Responses, runs: list[Floats]) -> Floats:
-    p_values = np.ones((len(runs), len(runs)))
-    for first, second in combinations(range(len(runs)), 2):
-        p = _over_seeds(source, runs[first] - runs[second]).p
-        p_values[first, second] = p_values[second, first] = 1.0 if p is None else p
-    return p_values
-
-
-def _from_seeds(source: Responses, order: Counts, middle: int, noise: indices.Noise | None) -> Evidence:
-    runs, scores = _weighted_runs(source, order), source.scores[order]
-    estimate_of, p_values = partial(_over_seeds, source), _seed_p_values(source, runs)
-    low, high = proportions.wilson(scores, source.effective_items)
-    for place, estimate in enumerate(map(estimate_of, runs)):
-        if estimate.is_bounded:
-            low[place] = max(0.0, min(low[place], estimate.low))
-            high[place] = min(1.0, max(high[place], estimate.high))
-    if noise is not None:
-        by_seed = np.array([run.mean(axis=1) for run in runs])
-        seeds = by_seed.shape[1]
-        # A variance from a few seeds is itself uncertain, so it is widened as Student's t would.
-        variances = by_seed.var(axis=1, ddof=1) / seeds * proportions.student_widening(seeds) ** 2
-        noise += indices.Noise(indices.independent_noise(scores, variances).of_index, 0.0)
-    frontier = estimate_of(runs[0] - runs[middle])
-    gap = None
-    if frontier.is_bounded:
-        half = frontier.high - frontier.value
-        gap = half * proportions.detectable_z() / proportions.critical_z(proportions.ALPHA)
+def _from_seeds_or_clusters(source: Scores, order: Counts, middle: int) -> Evidence:
+    if isinstance(source, Leaderboard) and len(order) > _MOST_WITH_SEEDS:
+        raise InputError(
+            f"{source.name} has {len(order):,} models with seeds, past the limit of {_MOST_WITH_SEEDS:,}. "
+            "Choose some with --where."
+        )
+    test, p_values = pair_tests(source)
+    p_values = p_values[np.ix_(order, order)]
+    frontier = difference(source, int(order[0]), int(order[middle]))
+    if frontier.p is not None:  # to the last digit, which the table's matrix products may round otherwise
+        p_values[0, middle] = p_values[middle, 0] = frontier.p
+    low, high, sizes = score_intervals(source)
+    gap = variance = None
+    if frontier.variance.total >= ZERO_VARIANCE:
+        widening = proportions.detectable_z() / proportions.critical_z(proportions.ALPHA)
+        gap = float(frontier.variance.half_width()) * widening
+        if frontier.items is not None and not has_seeds(source):
+            variance = float(frontier.variance.total) * frontier.items
     return Evidence(
-        _OVER_SEEDS,
-        low,
-        high,
+        test,
+        low[order],
+        high[order],
         p_against_best=p_values[0],
         separation=separate_by_p_values(p_values),
-        noise=noise,
-        gap_variance=None,
-        detectable_gap=gap if gap is not None and gap <= 1 else None,
+        noise=_index_noise(source),
+        gap_variance=variance,
+        detectable_gap=gap if gap is not None and gap <= 1 and frontier.items is not None else None,
+        differing=frontier.differing,
+        effective_items=None if sizes is None else max(1, round(sizes[order[0]])),
     )
+
+
+def score_intervals(source: Scores) -> tuple[Floats, Floats, Floats | None]:
+    """The ends of each score's 95% interval, for a source with seeds or clusters.
+
+    With clusters, also how many independent items would be as precise.
+    """
+    scores = source.scores
+    if isinstance(source, Leaderboard):
+        half = seed_variances(source).half_width()
+        low, high = (scores, scores) if source.n is None else proportions.wilson(scores, source.n)
+        below, above = np.hypot(half, scores - low), np.hypot(half, high - scores)
+        return np.maximum(0, scores - below), np.minimum(1, scores + above), None
+    clusters = clusters_of(source)
+    variances = [score_variance(source, row, clusters) for row in range(len(scores))]
+    if has_seeds(source) and len(single := np.flatnonzero(seed_counts(source) == 1)):
+        borrowed = seed_variances(source)
+        for row in single:
+            variances[row] = crossed(borrowed.at(row), variances[row].items, clusters)
+    half = Variance(*np.array([list(vars(each).values()) for each in variances], dtype=float).T).half_width()
+    if clusters.are_items:
+        low, high = proportions.wilson(scores, source.effective_items)
+        return np.clip(scores - half, 0, low), np.clip(scores + half, high, 1), None
+    # Wilson's interval, at the size that makes it as wide as Student's (Korn and Graubard 1998).
+    widest = scores * (1 - scores) * proportions.critical_z(proportions.ALPHA) ** 2
+    sizes = np.minimum(widest / np.maximum(half**2, ZERO_VARIANCE), _effective_items(source))
+    # A score of 0 or 1 does not show how alike a cluster's items are, and neither does one cluster.
+    fewest = clusters.sizes.sum() ** 2 / (clusters.sizes**2.0).sum()
+    sizes = np.where((widest < 1e-12) | (len(clusters) < 2), fewest, sizes)
+    return *proportions.wilson(scores, sizes), sizes
+
+
+def _index_noise(source: Scores) -> indices.Noise | None:
+    scores = source.scores
+    if indices.saturation_index(scores) is None:
+        return None
+    if isinstance(source, Leaderboard):
+        if source.n is None:
+            return None
+        noise = indices.noise_from_size(scores, source.n)
+    else:
+        values, clusters = source.weighted(source.values), clusters_of(source)
+        noise = indices.item_noise(scores, values)
+        if len(clusters) < 2 and not clusters.are_items:
+            return None
+        if not clusters.are_items:
+            widening = proportions.student_widening(clusters.freedom + 1)
+            clustered = indices.cluster_noise(scores, clusters.deviations(values), widening)
+            noise = max(noise, clustered, key=lambda each: each.of_index)
+    if has_seeds(source):
+        # A variance from a few seeds is itself uncertain, so it is widened as Student's t would.
+        errors = _between_seeds(source).half_width() / proportions.critical_z(proportions.ALPHA)
+        noise += replace(indices.independent_noise(scores, errors**2), of_spread=0.0)
+    return noise
+
+
+def _between_seeds(source: Scores) -> Variance:
+    totals = tuple(by_seed(source, row) for row in range(len(source.models)))
+    return seed_variances(Leaderboard(source.name, source.models, source.scores, runs=totals))
+
+
+def noise_notes(source: Scores) -> tuple[str, ...]:
+    """What the tests counted besides independent items, and what they had to assume."""
+    notes = []
+    if isinstance(source, Responses) and not (clusters := clusters_of(source)).are_items:
+        by = f" (by {source.cluster_by})" if source.cluster_by else ""
+        notes.append(
+            f"The {len(source.items):,} items come in {counted(len(clusters), 'cluster')}{by}, so the tests "
+            "and intervals take clusters as the units that were sampled."
+        )
+    if not has_seeds(source):
+        return tuple(notes)
+    counts = seed_counts(source)
+    if isinstance(source, Leaderboard) or not are_paired(source):
+        many = f"{counts.min()} to {counts.max()}" if np.ptp(counts) else str(counts[0])
+        notes.append(
+            f"Each score is the mean of {many} seeds, {'paired' if are_paired(source) else 'not paired'} "
+            "between the models. The tests and intervals count how the seeds vary."
+        )
+    if single := [source.models[row] for row in np.flatnonzero(counts == 1)]:
+        notes.append(f"Taken to vary by seed as the other models do, for having only one: {some(single)}.")
+    if isinstance(source, Leaderboard) and source.n is None:
+        notes.append("The noise of the test set is not counted, since its size is unknown (--n gives it).")
+    return tuple(notes)

@@ -1,5 +1,6 @@
 """One benchmark's scores in, its ranking, indices and verdict out. Studies and `design` use it too."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.errors import InputError
-from toprung.evaluation.evidence import Evidence, evidence_from_items, evidence_from_size
+from toprung.evaluation.difference import has_seeds, seed_counts
+from toprung.evaluation.evidence import Evidence, evidence_of, noise_notes
 from toprung.evaluation.history import history_of
 from toprung.evaluation.result import Benchmark, Frontier, Ranked, Suspect
 from toprung.evaluation.verdict import VerdictInputs, decide, reason_without_ceiling
@@ -15,7 +17,7 @@ from toprung.render.numbers import short_percent
 from toprung.scores.types import ItemId, Leaderboard, Responses, Scores
 from toprung.stats import indices
 from toprung.stats.items import SuspectItems, suspects_from_predictions, suspects_from_scores
-from toprung.stats.proportions import ALPHA, Floats, items_to_detect
+from toprung.stats.proportions import ALPHA, Floats, items_to_detect, least_disagreements
 from toprung.stats.ranks import Counts
 
 _MOST_SUSPECTS = 100
@@ -36,17 +38,19 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
     order = np.argsort(-unsorted.round(12), kind="stable")
     scores, models = unsorted[order], tuple(source.models[place] for place in order)
     size = min(top, len(models))
-    evidence = suspects = None
+    evidence, suspects = evidence_of(source, order, size // 2), None
     solved: tuple[int | None, int | None] = (None, None)
     if isinstance(source, Responses):
         n: int | None = len(source.items)
-        evidence = evidence_from_items(source, order, size // 2)
         solved, suspects = _solved(source.values), _suspects(source)
-    elif (n := source.n) is not None:
-        evidence = evidence_from_size(scores, n, size // 2)
-    frontier = _frontier(source, order[:size], scores, evidence) if size > 1 else None
+    else:
+        n = source.n
+    frontier = _frontier(source, order[:size], scores, n, evidence) if size > 1 else None
     ranking, best = _ranking(models, scores, evidence), float(scores[0])
     effective, seeds = (source.effective_items, source.seeds) if isinstance(source, Responses) else (n, None)
+    if isinstance(source, Leaderboard) and has_seeds(source):
+        seeds = int(seed_counts(source).max())
+    effective = (evidence and evidence.effective_items) or effective
     verdict, reason = decide(
         VerdictInputs(source.name, ranking, frontier, n, effective, seeds, chance, ceiling)
     )
@@ -83,7 +87,9 @@ def judge(source: Scores, *, top: int = 5, ceiling: float = 1.0) -> Benchmark:
         solved_by_all=solved[0],
         solved_by_none=solved[1],
         missing=source.missing,
-        notes=source.notes + _index_caveats(index, scores, size, (best - chance) / (ceiling - chance)),
+        notes=source.notes
+        + noise_notes(source)
+        + _index_caveats(index, scores, size, (best - chance) / (ceiling - chance)),
         warnings=warnings,
         ranking=ranking,
         suspected_label_errors=suspects,
@@ -120,7 +126,9 @@ def _judge_rating(source: Leaderboard) -> Benchmark:
     )
 
 
-def _frontier(source: Scores, members: Counts, scores: Floats, evidence: Evidence | None) -> Frontier:
+def _frontier(
+    source: Scores, members: Counts, scores: Floats, n: int | None, evidence: Evidence | None
+) -> Frontier:
     middle = len(members) // 2
     gap, alpha = max(0.0, float(scores[0] - scores[middle])), ALPHA / middle
     names = tuple(source.models[place] for place in members)
@@ -130,9 +138,14 @@ def _frontier(source: Scores, members: Counts, scores: Floats, evidence: Evidenc
     if evidence is None:
         return frontier
     p = float(evidence.p_against_best[middle])
+    if n is None:  # the seeds alone can show a tie, but not that a lead would hold on other items
+        return replace(frontier, p=p, tied=True if p > alpha else None)
     needed = None if evidence.gap_variance is None else items_to_detect(gap, evidence.gap_variance, alpha)
-    if needed is not None and p > alpha and isinstance(source, Responses) and needed <= len(source.items):
-        needed = None  # a handful of items, where the normal approximation promises too much
+    if needed is not None and p > alpha:
+        # The normal approximation promises too much of a handful of items.
+        if evidence.differing:
+            needed = max(needed, math.ceil(n * least_disagreements(alpha) / evidence.differing))
+        needed = needed if needed > n else None
     return replace(frontier, p=p, tied=p > alpha, items_to_separate=needed)
 
 

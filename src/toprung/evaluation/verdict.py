@@ -94,6 +94,8 @@ def _what_would_separate(given: VerdictInputs, frontier: Frontier) -> str:
     if frontier.items_to_separate is None:
         return f"{given.items:,} items are too few to separate them"
     rounded = int(float(f"{frontier.items_to_separate:.2g}"))
+    if rounded <= (given.items or 0):
+        rounded = frontier.items_to_separate
     return f"a gap of that size needs about {rounded:,} items, and the test set has {given.items:,}"
 
 

@@ -95,6 +95,12 @@ def item_noise(scores: Floats, values: NDArray[Any]) -> Noise:
     return Noise(of_index / items**2, of_spread / items**2) + unseen
 
 
+def cluster_noise(scores: Floats, deviations: Floats, widening: float) -> Noise:
+    """From the models x clusters table of `Clusters.deviations`. `widening` allows for few clusters."""
+    of_index = float(((_slopes(scores) @ deviations) ** 2).sum())
+    return Noise(of_index * widening**2, float(deviations.var(axis=0).sum()))
+
+
 def saturation_interval(scores: Floats, noise: Noise) -> Interval:
     """S, with a 95% interval for these models' S on an infinite test set, by the delta method.
 

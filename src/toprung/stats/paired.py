@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from toprung.stats.proportions import Floats
+from toprung.stats.proportions import Floats, wilson
 
 _BLOCK_CELLS = 4_000_000
 _MANY_DIFFERENCES = 30  # a sign test on more than these passes any correction
@@ -29,6 +29,22 @@ def mcnemar(only_first: ArrayLike, only_second: ArrayLike) -> Floats:
     more = np.maximum(only_first, only_second).astype(np.float64)
     tail = special.betainc(np.maximum(more, 1), fewer + 1, 0.5)
     return np.where(more == fewer, 1.0, np.minimum(1.0, 2 * tail))
+
+
+def mcnemar_interval(only_first: int, only_second: int, items: int) -> tuple[float, float]:
+    """A 95% interval for the difference in accuracy, which keeps its width where no item differs.
+
+    The difference is the share of items that differ, times the first model's net share of those. Each factor
+    has Wilson's interval, and the two are combined by recovering their variances (Zou and Donner 2008).
+    """
+    differing = only_first + only_second
+    share, value = differing / items, (only_first - only_second) / items
+    fewest, most = map(float, wilson(share, items))
+    wins = wilson(only_first / differing, differing) if differing else (0.0, 1.0)
+    least, greatest = (2 * float(end) - 1 for end in wins)
+    below = math.hypot(value - share * least, least * (share - (fewest if least > 0 else most)))
+    above = math.hypot(share * greatest - value, greatest * (share - (fewest if greatest < 0 else most)))
+    return value - below, value + above
 
 
 def item_blocks(values: NDArray[Any]) -> Iterator[NDArray[Any]]:

@@ -35,7 +35,7 @@ def wilson(scores: ArrayLike, n: ArrayLike) -> tuple[Floats, Floats]:
     return np.clip(centre - half, 0, p), np.clip(centre + half, p, 1)
 
 
-def student_widening(samples: int) -> float:
+def student_widening(samples: float) -> float:
     """How much wider Student's 95% interval is than the normal one."""
     return critical_t(samples - 1) / critical_z(ALPHA)
 
@@ -46,6 +46,40 @@ def two_proportions(first: float, others: ArrayLike, n: int) -> Floats:
     pooled = (first + second) / 2
     error = np.sqrt(np.maximum(2 * pooled * (1 - pooled) / n, 1e-300))
     return np.asarray(2 * special.ndtr(-np.abs(first - second) / error))
+
+
+def two_proportions_interval(first: float, second: float, n: int) -> tuple[float, float]:
+    """Mee's 95% score interval for `first` minus `second`. It leaves out 0 where the pooled test rejects."""
+
+    def is_inside(gap: float) -> bool:
+        # The likeliest first score, given the gap, is a root of a cubic (Farrington and Manning 1990).
+        b, c = -(2 + first + second + 3 * gap) / 2, (gap**2 + 2 * gap * (first + 1) + first + second) / 2
+        v, u = b**3 / 27 - b * c / 6 - first * gap * (1 + gap) / 4, math.sqrt(max(b**2 / 9 - c / 3, 1e-30))
+        one = 2 * u * math.cos((math.pi + math.acos(max(-1, min(1, v / u**3)))) / 3) - b / 3
+        return n * (first - second - gap) ** 2 <= z**2 * (one * (1 - one) + (one - gap) * (1 - one + gap))
+
+    def end(outside: float) -> float:
+        inside = first - second
+        for _ in range(50):
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if is_inside(middle) else (inside, middle)
+        return inside
+
+    z = critical_z(ALPHA)
+    return end(-1.0), end(1.0)
+
+
+def pass_at_k(samples: ArrayLike, right: ArrayLike, k: int) -> Floats:
+    """For each item, the unbiased estimate that one of k samples is right (Chen et al. 2021).
+
+    `right` of its `samples` were right. The estimate is NaN for an item with fewer than k samples.
+    """
+    total = np.asarray(samples, dtype=np.float64)
+    wrong = total - np.round(np.asarray(right, dtype=np.float64))
+    all_wrong = np.ones_like(wrong)
+    for drawn in range(min(k, int(total.max(initial=0)))):
+        all_wrong *= np.maximum(wrong - drawn, 0) / np.maximum(total - drawn, 1)
+    return np.where(total < k, np.nan, 1 - all_wrong)
 
 
 def gap_below(scores: ArrayLike, n: int, z: float) -> Floats:
@@ -61,13 +95,17 @@ def detectable_gap(score: float, n: int) -> float | None:
     return gap if 0 < gap <= score else None
 
 
-def least_detectable_gap(n: int) -> float:
-    """The smallest gap that McNemar's exact test can ever detect on n items.
+def least_disagreements(alpha: float = ALPHA) -> float:
+    """How many disagreements must be expected, all one way, for an exact test to reach `alpha` at 80% power.
 
-    The test needs six disagreements, all one way, and their number varies at most as a Poisson count does.
+    At 0.05 the test needs six, and their number varies at most as a Poisson count does.
     """
-    needed = math.ceil(1 - math.log2(ALPHA))
-    return float(special.gammaincinv(needed, POWER)) / n
+    return float(special.gammaincinv(math.ceil(1 - math.log2(alpha)), POWER))
+
+
+def least_detectable_gap(n: int) -> float:
+    """The smallest gap that McNemar's exact test can ever detect on n items."""
+    return least_disagreements() / n
 
 
 def items_to_detect(gap: float, variance: float, alpha: float) -> int | None:

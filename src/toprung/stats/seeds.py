@@ -1,81 +1,25 @@
-"""Intervals for a difference that was measured over paired seeds."""
+"""The variance of a score, or of a difference, from tables of training seeds x test items."""
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
-from toprung.stats.interval import Interval
-from toprung.stats.proportions import critical_t
+from toprung.stats.clusters import Clusters
+from toprung.stats.noise import ZERO_VARIANCE, Variance, between_seeds, t_test, unpaired
+from toprung.stats.noise import TTest as TTest
+from toprung.stats.proportions import Floats
 
 ItemScores = NDArray[np.float64]  # seeds x items
 # The class of each item under balanced accuracy, where only the variance within classes counts. Else None.
 Strata = NDArray[np.int64] | None
 
-_ZERO_VARIANCE = 1e-24  # anything smaller is floating-point error
-
-
-@dataclass(frozen=True)
-class TTest(Interval):
-    """A mean's interval, with the two-sided p of the test against zero. One seed gives neither."""
-
-    p: float | None = None
-
-    def within(self, limit: float) -> "TTest":
-        """Cut the interval to plus or minus `limit`, the most that the quantity can be."""
-        return (
-            replace(self, low=max(self.low, -limit), high=min(self.high, limit)) if self.is_bounded else self
-        )
-
-
-def _student(mean: float, variance: float, seeds: int) -> TTest:
-    if variance < _ZERO_VARIANCE:
-        # Seeds that agree exactly show that the measure is coarse, not that it is certain.
-        return TTest(mean)
-    error = math.sqrt(variance)
-    half = critical_t(seeds - 1) * error
-    return TTest(mean, mean - half, mean + half, float(2 * special.stdtr(seeds - 1, -abs(mean) / error)))
-
 
 def over_seeds(differences: ArrayLike) -> TTest:
     """The mean of `differences` (one for each seed), with Student's 95% interval and p-value."""
-    values = np.asarray(differences, dtype=np.float64)
-    if len(values) < 2:
-        return TTest(float(values.mean()))
-    return _student(float(values.mean()), float(values.var(ddof=1)) / len(values), len(values))
-
-
-def _variances(table: ItemScores, strata: Strata) -> tuple[float, float]:
-    """The item variance and the residual variance of a seeds x items table's mean."""
-    seeds, items = table.shape
-    by_items = residual = 0.0
-    for part in [table] if strata is None else [table[:, strata == stratum] for stratum in np.unique(strata)]:
-        count, by_item = part.shape[1], part.mean(axis=0)
-        if count == 1:  # one item has no variance, so its squared mean is used
-            by_items += float(by_item[0]) ** 2
-            continue
-        residuals = part - part.mean(axis=1, keepdims=True) - by_item + part.mean()
-        # A small class's items may all agree by chance, so its variance is at least that of one item.
-        least = 0.0 if strata is None else float(by_item.mean()) ** 2
-        by_items += max(least, count * float(by_item.var(ddof=1)))
-        residual += count * float((residuals**2).sum()) / ((seeds - 1) * (count - 1)) / seeds
-    return by_items / items**2, residual / items**2
-
-
-def _with_items(by_seed: NDArray[np.float64], *tables: tuple[ItemScores, Strata]) -> TTest:
-    """Student's test of each seed's mean, with the item variance of `tables` added to its own."""
-    if any(min(table.shape) < 2 for table, _ in tables):
-        return TTest(float(by_seed.mean()))
-    parts = [_variances(*each) for each in tables]
-    between_seeds = float(by_seed.var(ddof=1)) / len(by_seed)
-    # The variance between seeds already holds the residual, so the items add only what exceeds it.
-    added = sum(max(0.0, by_items - residual) for by_items, residual in parts)
-    # Seeds can tie by chance while they differ item by item: rarely, or often where a few items weigh most.
-    if between_seeds + added < _ZERO_VARIANCE or any(strata is not None for _, strata in tables):
-        between_seeds = max(between_seeds, sum(residual for _, residual in parts))
-    return _student(float(by_seed.mean()), between_seeds + added, len(by_seed))
+    return t_test(float(np.mean(np.asarray(differences, dtype=np.float64))), between_seeds(differences))
 
 
 def over_seeds_and_items(differences: ArrayLike, strata: Strata = None) -> TTest:
@@ -84,7 +28,10 @@ def over_seeds_and_items(differences: ArrayLike, strata: Strata = None) -> TTest
     The interval allows for variation between seeds and for the sampling of test items.
     """
     table = np.asarray(differences, dtype=np.float64)
-    return _with_items(table.mean(axis=1), (table, strata))
+    mean = float(table.mean(axis=1).mean())
+    if len(table) < 2:
+        return TTest(mean)
+    return t_test(mean, variance_of(table, Clusters.of(None, table.shape[1]), strata))
 
 
 def across_test_sets(first: tuple[ItemScores, Strata], second: tuple[ItemScores, Strata]) -> TTest:
@@ -92,4 +39,120 @@ def across_test_sets(first: tuple[ItemScores, Strata], second: tuple[ItemScores,
 
     Each is a seeds x items array and its strata. The two have the same seeds, and different items.
     """
-    return _with_items(first[0].mean(axis=1) - second[0].mean(axis=1), first, second)
+    by_seed = first[0].mean(axis=1) - second[0].mean(axis=1)
+    if min(*first[0].shape, *second[0].shape) < 2:
+        return TTest(float(by_seed.mean()))
+    one, other = (
+        variance_of(table, Clusters.of(None, table.shape[1]), strata) for table, strata in (first, second)
+    )
+    variance = replace(
+        between_seeds(by_seed),
+        items=one.items + other.items,
+        residual=one.residual + other.residual,
+        item_freedom=min(one.item_freedom, other.item_freedom),
+    )
+    is_weighted = first[1] is not None or second[1] is not None
+    return t_test(float(by_seed.mean()), _untied(variance, always=is_weighted))
+
+
+def variance_of(table: NDArray[Any], clusters: Clusters, strata: Strata = None) -> Variance:
+    """Of the mean of a seeds x items table, which holds scores or paired differences.
+
+    With one seed, only the items count. With one item or cluster nothing can be estimated, and it is 0.
+    """
+    table, seeds = np.asarray(table, dtype=np.float64), len(table)
+    if strata is None or not clusters.are_items:
+        by_items, residual = _item_variances(table, clusters)
+    else:
+        by_items, residual = _within_classes(table, strata)
+    of_seeds = replace(between_seeds(table.mean(axis=1)), residual=residual)
+    variance = crossed(of_seeds, by_items, clusters)
+    if clusters.are_items and seeds > 1:
+        variance = replace(variance, item_freedom=seeds - 1)
+    return _untied(variance, always=strata is not None)
+
+
+def _item_variances(table: ItemScores, clusters: Clusters) -> tuple[float, float]:
+    """The item variance and the residual variance of a seeds x items table's mean."""
+    seeds, deviations = len(table), clusters.deviations(table)
+    by_item = deviations.mean(axis=0)
+    return float(by_item @ by_item), float(((deviations - by_item) ** 2).sum()) / max(1, seeds * (seeds - 1))
+
+
+def _within_classes(table: ItemScores, strata: NDArray[np.int64]) -> tuple[float, float]:
+    """The same, for a test set that has a fixed number of items of each class."""
+    by_items = residual = 0.0
+    for stratum in np.unique(strata):
+        part = table[:, strata == stratum]
+        count = part.shape[1]
+        of_items, of_residual = _item_variances(part, Clusters.of(None, count))
+        # A small class's items may all agree by chance, so its variance is at least that of one item.
+        by_items += max(float(part.mean()) ** 2, count**2 * of_items)
+        residual += count**2 * of_residual
+    return by_items / len(strata) ** 2, residual / len(strata) ** 2
+
+
+def crossed(of_seeds: Variance, by_items: Any, clusters: Clusters) -> Variance:
+    """Add `by_items`, the variance that the items show once the seeds are averaged."""
+    if len(clusters) < 2:
+        return Variance(*[np.zeros_like(by_items)] * 3)
+    freedom = clusters.freedom
+    return _untied(
+        replace(
+            of_seeds,
+            # The variance between seeds already holds the residual, so the items add only what exceeds it.
+            items=np.maximum(0.0, by_items - of_seeds.residual),
+            item_freedom=freedom,
+            # That excess is poorly known from a few clusters, however many seeds there are.
+            seed_freedom=np.minimum(of_seeds.seed_freedom, np.inf if clusters.are_items else freedom),
+        )
+    )
+
+
+def _untied(variance: Variance, *, always: bool = False) -> Variance:
+    """Seeds can tie by chance while they differ item by item: often, where a few items weigh most."""
+    is_tied = always | (variance.total < ZERO_VARIANCE)
+    return replace(variance, seeds=np.maximum(variance.seeds, is_tied * variance.residual))
+
+
+def of_each_model(variances: Sequence[Variance], counts: NDArray[np.intp]) -> Variance:
+    """The seeds' share in each model's variance, as arrays. `counts` are the models' numbers of seeds.
+
+    A model with one seed shows no variation, and is taken to vary as the others do on average.
+    """
+    freedom = counts - 1
+    weights = counts * freedom / freedom.sum()
+    seeds, residual = np.array([(each.seeds, each.residual) for each in variances]).T
+    return Variance(
+        seeds=np.where(freedom, seeds, weights @ seeds),
+        residual=np.where(freedom, residual, weights @ residual),
+        seed_freedom=np.where(freedom, freedom, freedom.sum()),
+    )
+
+
+def of_unpaired(own: Variance, counts: NDArray[np.intp], first: Any, second: Any) -> Variance:
+    """The seeds' share in the differences between rows `first` and `second` of `of_each_model`."""
+    equal_counts = (counts[first] == counts[second]) & (counts[first] > 1)
+    return unpaired(own.at(first), own.at(second), equal_counts=equal_counts)
+
+
+def of_paired(runs: Sequence[NDArray[Any]], clusters: Clusters | None, first: Any, second: Any) -> Variance:
+    """The same for paired seeds. Each of `runs` is seeds x items, or without `clusters`, totals by seed."""
+    seeds = len(runs[0])
+    totals = np.array([run.reshape(seeds, -1).mean(axis=1, dtype=np.float64) for run in runs])
+    between = distances(totals - totals.mean(axis=1, keepdims=True), first, second)
+    residual = np.zeros_like(between)
+    if clusters is not None:
+        means = np.array([run.mean(axis=0, dtype=np.float64) for run in runs])
+        for seed in range(seeds):
+            residual += distances(clusters.deviations([run[seed] for run in runs] - means), first, second)
+    scale = seeds * (seeds - 1)
+    return Variance(between / scale, residual=residual / scale, seed_freedom=seeds - 1)
+
+
+def distances(rows: Floats, first: Any, second: Any) -> Floats:
+    """The squared distance between each pair of rows, by one matrix product."""
+    products = rows @ rows.T
+    lengths = products[first, first] + products[second, second]
+    found = lengths - 2 * products[first, second]
+    return np.where(found > 1e-13 * lengths, found, 0.0)  # less than that is rounding
