@@ -50,6 +50,7 @@ SIZE = _split(
     "testcases ntests numtests totaltests ninstances numinstances nproblems numproblems ndocs numdocs neval "
     "itemcount samplecount questioncount"
 )
+DIRECTION = _split("lowerisbetter higherisbetter greaterisbetter lowerbetter higherbetter direction better")
 CHANCE = _split("chance chancelevel randombaseline")
 SEED = _split("seed trainingseed trainseed randomseed modelseed initseed runseed rngseed seedid randomstate")
 REPEAT = _split("sample sampleidx sampleindex epoch seed trial repeat attempt run rep")
@@ -58,6 +59,10 @@ PROMPT = _split("prompt input text instruction")  # may be formatted for each mo
 CATEGORY = _split("category subject subtask topic subcategory subset domain")
 PREDICTION = _split("prediction pred predicted predictedlabel predictedclass ypred predictions")
 LABEL = _split("label truelabel ytrue target gold truth groundtruth labels class")
+# The first three letters of a cell in a column of directions.
+IS_LOWER = dict.fromkeys(("low", "min", "dow", "\u2193"), True) | dict.fromkeys(
+    ("hig", "max", "up", "\u2191"), False
+)
 KEY_COLUMNS = frozenset(MODEL + ITEM + BENCHMARK)
 
 # Words within a header.
@@ -72,7 +77,9 @@ SCORE = ERROR | frozenset(
     + _split("solved resolved success win winrate auc bleu")
 )
 # Words that say how a benchmark was scored, but not which benchmark it is.
-GENERIC = SCORE | PERCENT | RATING | LOSS | frozenset(_split("test val top rate match norm is mean avg at"))
+GENERIC = (
+    SCORE | PERCENT | RATING | LOSS | frozenset(_split("test val top rate match norm is mean avg at overall"))
+)
 AVERAGE = frozenset(_split("average avg mean overall total median aggregate"))
 DATE = frozenset(_split("date year month released published submitted timestamp created"))
 NEVER_SCORE = frozenset(
@@ -87,7 +94,10 @@ SELDOM_SCORE = DATE | frozenset(
     _split("param params parameters parameter size img resolution res flops gflops macs gmacs tokens token")
     + _split("cost price usd latency time runtime seconds sec ms hours speed throughput fps memory mem gb mb")
     + _split("epoch epochs step steps seed lr batch layers width id idx index no version")
-    + _split("votes likes hub downloads citations count num shots fewshot length temperature")
+    + _split(
+        "votes likes hub downloads citations count num shots fewshot length temperature duration elapsed"
+    )
+    + _split("iqr gap entropy ceiling")
 )
 SETTING = frozenset(_split("decay dropout momentum gpu gpus window"))  # not a score, but may name a model
 NOT_A_NAME = AVERAGE | (NEVER_SCORE - {"baseline"}) | SELDOM_SCORE | NO_SCORE_ALONE  # of a model or an item
@@ -106,6 +116,36 @@ def is_grouping(header: str) -> bool:
 def is_generic(header: str) -> bool:
     """Whether a header names a metric, such as 'test accuracy', and no benchmark."""
     return all(word in GENERIC or word.isdigit() for word in words(header))
+
+
+def is_metric(name: str) -> bool:
+    """Whether a name is a metric's, such as 'test accuracy' or 'recall', not a model's or a benchmark's."""
+    found = set(words(name))
+    metrics = SCORE | LOSS | RATING | {"precision", "recall"}
+    return bool(found & metrics) and all(word in GENERIC | metrics or word.isdigit() for word in found)
+
+
+_SPENT = frozenset(
+    _split("cost costs price usd latency time runtime duration seconds sec ms tokens length len memory speed")
+    + _split("throughput count sem")
+)
+_LIMITS = frozenset(_split("max maximum min minimum possible perfect"))
+
+
+def is_bookkeeping(header: str) -> bool:
+    """Whether a header names a limit, a cost or a spread, as 'max_score' and 'avgTime' do."""
+    found = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header) if header[:1].islower() else header)
+    if not found or is_count(header) or any(word[0].isdigit() for word in found):  # 'accuracy at 4k tokens'
+        return False
+    is_limit = bool(_LIMITS & set(found)) and set(found) <= _LIMITS | {"score", "scores", "points", "value"}
+    is_spent = found[-1] in _SPENT or (found[0] in _SPENT and found[1:2] in (("per",), ("to",)))
+    is_spread = bool({"std", "stderr", "stdev", "stddev"} & set(found)) or found[-2:] == ("standard", "error")
+    return (
+        is_limit
+        or is_spent
+        or is_spread
+        or (len(found) > 1 and found[0] in ("n", "num") and not SCORE & set(found))
+    )
 
 
 def is_count(header: str) -> bool:

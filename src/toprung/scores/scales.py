@@ -30,6 +30,7 @@ def rescale(
     place: Callable[[int], str],
     *,
     among_percents: bool = False,
+    said_lower: bool | None = None,
 ) -> ScaledScores:
     """Convert scores to fractions, unless they have no ceiling.
 
@@ -38,9 +39,11 @@ def rescale(
         names: the benchmark's names, to look up its options.
         place: gives a row's place for an error message.
         among_percents: whether other columns of the table are in percent.
+        said_lower: whether the file says that lower is better. Only the flag overrides it.
     """
     header_words = set(words.words(header))
     lower, warning = options.lower_is_better.get(names), None
+    lower = said_lower if lower is None else lower
     if lower is None:
         lower = words.is_lower_better(header)
         if not lower and header_words & words.OFTEN_LOWER_BETTER and "\u2191" not in header:

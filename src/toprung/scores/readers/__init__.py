@@ -6,7 +6,17 @@ from typing import NamedTuple, TypeAlias
 from toprung.scores.input_file import InputFile
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import RawScores
-from toprung.scores.readers import arrays, binary_tables, inspect_logs, json_tables, lm_eval, text_tables
+from toprung.scores.readers import (
+    arrays,
+    binary_tables,
+    inspect_logs,
+    json_tables,
+    latex_tables,
+    lm_eval,
+    text_tables,
+    vlmevalkit,
+    yaml_tables,
+)
 from toprung.scores.tables.sheet import Sheet
 
 # A harness's reader knows where the scores are, and returns RawScores. A general format returns a table or an
@@ -24,6 +34,7 @@ class ScoreReader(NamedTuple):
 READERS = (
     ScoreReader(".npy .npz", arrays.is_numpy, arrays.read_numpy),
     ScoreReader(".parquet", binary_tables.is_parquet, binary_tables.read_parquet),
+    ScoreReader(".csv", vlmevalkit.is_output, vlmevalkit.read_output),
     ScoreReader(".xlsx", binary_tables.is_workbook, binary_tables.read_workbook),
     ScoreReader(".json", lm_eval.is_results, lm_eval.read_results),
     ScoreReader(".json", inspect_logs.is_log, inspect_logs.read_log),
@@ -31,6 +42,9 @@ READERS = (
     ScoreReader(".jsonl", lm_eval.is_samples, lm_eval.read_samples),
     ScoreReader(".json", arrays.is_json_numbers, arrays.read_json_numbers),
     ScoreReader(".json .jsonl .ndjson", json_tables.is_json, json_tables.read_json),
+    # Not looked for in a folder, where they are mostly settings, or copies of its tables.
+    ScoreReader("", yaml_tables.is_yaml, yaml_tables.read_yaml),
+    ScoreReader("", latex_tables.is_latex, latex_tables.read_latex),
     ScoreReader(".md", text_tables.is_markdown, text_tables.read_markdown),
     ScoreReader(".csv .tsv .txt", lambda file: True, text_tables.read_delimited),
 )

@@ -76,7 +76,14 @@ def read_parquet(file: InputFile, options: ReadOptions) -> list[Sheet]:
             raise archives.unzips_too_far(file.label)
         schema = meta.schema.to_arrow_schema()
         texts = [f.name for f in schema if pa.types.is_string(f.type) or pa.types.is_large_string(f.type)]
-        frame = parquet.ParquetFile(pa.BufferReader(file.data), read_dictionary=texts).read().to_pandas()
+        frame = (
+            parquet.ParquetFile(pa.BufferReader(file.data), read_dictionary=texts)
+            .read()
+            .to_pandas(
+                split_blocks=True,
+                self_destruct=True,  # so that the table is not held twice
+            )
+        )
     except (pa.ArrowException, OSError, ValueError) as error:
         raise file.damaged("Parquet", error) from error
     return [replace(sheet_from_frame(file.label, frame), name=file.stem)]

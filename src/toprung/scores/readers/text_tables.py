@@ -14,12 +14,18 @@ from toprung.scores.options import ReadOptions
 from toprung.scores.tables.sheet import Sheet, check_cells, no_rows, sheet_from_rows
 
 _MARKDOWN_RULE = re.compile(r"[|: ]*-[-|: +]*")
+_TEXT_RULE = re.compile(r" *[-=]{2,}( +[-=]{2,})+\s*")  # under each header of aligned columns
+# OpenCompass's summary.txt gives one table in several formats.
+_OPENCOMPASS_CSV = re.compile(r"^csv format\n\^{20,}\n([^$]*)^\${20}", re.MULTILINE)
 
 
 def read_delimited(file: InputFile, options: ReadOptions) -> list[Sheet]:
     if problem := _why_not_a_table(file):
         raise InputError(f"{file.label}: {problem}")
-    delimiter = find_delimiter(file.head)
+    if found := _OPENCOMPASS_CSV.search(file.head):
+        return read_delimited(replace(file, data=found[1].encode()), options)
+    is_ruled = any(map(_TEXT_RULE.fullmatch, file.head.split("\n", 5)[:5]))
+    delimiter = None if is_ruled else find_delimiter(file.head)
     check_cells(file.label, file.data.count((delimiter or " ").encode()) + file.data.count(b"\n"))
     if delimiter is None:
         rows = _aligned_rows(file)
@@ -50,12 +56,12 @@ def _aligned_rows(file: InputFile) -> Iterator[list[str]]:
     # Single spaces separate columns only if every line has as many of them. Otherwise they are inside names.
     widths = {len(line.split()) for line in file.head.split("\n")[:200] if line.strip()}
     gap = re.compile(r"\s+" if len(widths) == 1 else r"\s{2,}")
-    return (gap.split(line.strip()) for line in file.lines())
+    return ([] if _TEXT_RULE.fullmatch(line) else gap.split(line.strip()) for line in file.lines())
 
 
 def is_markdown(file: InputFile) -> bool:
     has_rule = any("|" in line and _MARKDOWN_RULE.fullmatch(line.strip()) for line in file.head.split("\n"))
-    return has_rule and not _why_not_a_table(file)
+    return has_rule and not _OPENCOMPASS_CSV.search(file.head) and not _why_not_a_table(file)
 
 
 def read_markdown(file: InputFile, options: ReadOptions) -> list[Sheet]:

@@ -1,4 +1,4 @@
-"""Find the role of each column of a table (model, benchmark, item, date...), and read such columns."""
+"""Find the role of each column of a table (model, benchmark, item, date...)."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,17 @@ import numpy as np
 
 from toprung.errors import InputError
 from toprung.files import words
-from toprung.files.cells import TRUTH, ParsedNumbers, is_missing, parse_count, parse_numbers, plain_id
-from toprung.files.dates import DateError, parse_dates
-from toprung.phrases import some
-from toprung.scores.known import known_benchmark
+from toprung.files.cells import (
+    is_number,
+    parse_count,
+    parse_numbers,
+)
 from toprung.scores.options import ReadOptions
-from toprung.scores.raw import ModelRow
+from toprung.scores.tables.orientation import role_of_side
 from toprung.scores.tables.sheet import Sheet
+from toprung.scores.tables.slashes import read_slashes
+
+_NOT_MODELS = frozenset((*words.METRIC, *words.SCALE, *words.DIRECTION, "split", "leaderboard"))
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,24 @@ class ColumnRoles:
     metric: int | None
     scale: int | None
     seed: int | None
+    direction: int | None
     cluster: int | None
     more_items: tuple[int, ...]  # the columns that name an item together with `item`
     notes: tuple[str, ...]
+    is_unsure: bool = False  # nothing shows that the models go down the side, not across the top
 
     @property
     def items(self) -> tuple[int, ...]:
         return () if self.item is None else (self.item, *self.more_items)
 
+    @property
+    def columns(self) -> dict[str, int]:
+        """The column of each role that has one."""
+        return {role: at for role, at in vars(self).items() if type(at) is int}
+
     def others(self, sheet: Sheet) -> list[int]:
         """The columns without a role, which may hold scores."""
-        taken = {value for value in vars(self).values() if isinstance(value, int)} | {*self.more_items}
+        taken = {*self.columns.values(), *self.more_items}
         return [column for column in range(len(sheet.headers)) if column not in taken]
 
 
@@ -61,16 +72,28 @@ def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
         return given.get(role, sheet.find(names, but=taken))
 
     model, benchmark, item = find("model", words.MODEL), find("benchmark", words.BENCHMARK), None
-    if options.layout != "leaderboard":
+    if options.layout in (None, "items") or items:
         item = find("item", words.ITEM)
         item = find("item", words.MAYBE_ITEM) if item is None else item
-    notes = []
-    if model is None and (model := _infer_model_column(sheet, taken, benchmark, item)) is not None:
-        cells = sheet.distinct(model)[0][:50]
-        if benchmark is None and sum(known_benchmark(cell) is not None for cell in cells) >= len(cells) / 2:
-            model, benchmark = None, model
-        else:
-            header = f"'{sheet.headers[model]}'" if sheet.headers[model] else f"number {model + 1}"
+    item = None if options.layout == "leaderboard" else item
+    notes, metric, is_unsure = list(sheet.notes), find("", words.METRIC), False
+    if options.layout == "models-across":
+        if options.model is not None:
+            raise InputError("--model names a column, but `--layout models-across` says that there is none.")
+        model = None
+        if benchmark is None and item is None:
+            sides = (at for at in range(min(50, len(sheet.headers))) if at not in (*taken, metric))
+            benchmark = next((at for at in sides if _is_names(sheet, at)), None)
+    elif model is None or ("model" not in given and words.key(sheet.headers[model]) == "name"):
+        side = _infer_model_column(sheet, taken, benchmark, item) if model is None else model
+        role = "model"
+        if side is not None and benchmark is None and item is None:
+            role = role_of_side(sheet, side, _headers_of_numbers(sheet, taken)) or ""
+        if role == "benchmark" or (role == "metric" and metric is None):
+            model, benchmark, metric = (None, side, metric) if role == "benchmark" else (None, None, side)
+        elif model is None and side is not None and role != "setting":
+            model, is_unsure = side, not role and options.layout is None
+            header = f"'{sheet.headers[side]}'" if sheet.headers[side] else f"number {side + 1}"
             notes.append(f"Models are named by the column {header}; --model chooses another.")
     if model is not None and not any(sheet.distinct(model)[0]):
         raise InputError(f"{sheet.place(0, model)}: no row names its model. Fill it in, or give --model.")
@@ -83,16 +106,17 @@ def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
     date = given.get("date")
     if date is None:
         date = _date_column(sheet, [*taken, model, benchmark, item], notes)
-    rest = (find("", names) for names in (words.SIZE, words.CHANCE, words.METRIC, words.SCALE))
-    size, chance, metric, scale = rest
+    size, chance, scale = (find("", names) for names in (words.SIZE, words.CHANCE, words.SCALE))
     if size is None and item is None and any(map(words.is_count, sheet.headers[:200])):
         total = find("", ("total",))  # as in 'correct, total'
         size = total if total is not None and all(map(parse_count, sheet.distinct(total)[0])) else None
     return ColumnRoles(
         *(model, benchmark, item, date, family, size, chance, metric, scale, seed),
+        direction=_direction_column(sheet, taken),
         cluster=given.get("cluster-by"),
         more_items=tuple(items[1:]),
         notes=tuple(notes),
+        is_unsure=is_unsure,
     )
 
 
@@ -109,9 +133,34 @@ def _seed_column(sheet: Sheet, taken: list[int]) -> int | None:
     return column
 
 
+def _direction_column(sheet: Sheet, taken: list[int]) -> int | None:
+    column = sheet.find(words.DIRECTION, but=taken)
+    if column is None or words.key(sheet.headers[column]) not in ("direction", "better"):
+        return column
+    # A direction may also be that of a translation.
+    return (
+        column
+        if all(words.key(cell)[:3] in words.IS_LOWER for cell in sheet.distinct(column)[0] if cell)
+        else None
+    )
+
+
+def _headers_of_numbers(sheet: Sheet, taken: list[int]) -> list[str]:
+    top = sheet.rows(np.arange(min(20, len(sheet))))
+    free = [at for at in range(min(50, len(sheet.headers))) if at not in taken and sheet.headers[at]]
+    headers = [
+        sheet.headers[at] for at in free if any(is_number(cell.split("/")[0]) for cell in top.texts(at))
+    ]
+    return [each for each in headers if words.key(each) not in words.SIZE and not words.is_bookkeeping(each)]
+
+
 def is_pattern(family: str, headers: tuple[str, ...] = ()) -> bool:
     """Whether --family is a regular expression for models' names, rather than a column."""
     return "(" in family and family not in headers
+
+
+def is_opencompass(sheet: Sheet) -> bool:
+    return sheet.headers[:4] == ("dataset", "version", "metric", "mode")
 
 
 def prediction_columns(sheet: Sheet) -> tuple[int, int] | None:
@@ -129,7 +178,10 @@ def _infer_model_column(
     if is_keyed and not _repeats(sheet, keys[-1]):
         return None
     free = [at for at in range(min(50, len(sheet.headers))) if at not in (*taken, *keys)]
+    free = [at for at in free if words.key(sheet.headers[at]) not in _NOT_MODELS]
     free.sort(key=lambda at: "model" not in words.words(sheet.headers[at]))
+    if is_opencompass(sheet):
+        return None
     has_predictions = prediction_columns(sheet) is not None
     if has_predictions or (is_keyed and item is not None):
         free = [at for at in free if _repeats(sheet, at)]
@@ -162,7 +214,9 @@ def _is_names(sheet: Sheet, column: int) -> bool:
     ):
         return False
     cells = sheet.distinct(column)[0][:200]
-    return bool(parse_numbers(cells, truth=True).unreadable.mean() > 0.5)
+    return bool(
+        parse_numbers(read_slashes(cells, are_counts=False).cells, truth=True).unreadable.mean() > 0.5
+    )
 
 
 def _date_column(sheet: Sheet, taken: list[int | None], notes: list[str]) -> int | None:
@@ -178,76 +232,3 @@ def _date_column(sheet: Sheet, taken: list[int | None], notes: list[str]) -> int
     best = best if best in found else found[0]
     notes.append(f"Dates are from the column '{sheet.headers[best]}'; --date chooses another.")
     return best
-
-
-def read_numbers(sheet: Sheet, column: int) -> ParsedNumbers:
-    """A column's numbers, one for each row. In a rating, 1,234 is over a thousand."""
-    cells, places = sheet.distinct(column)
-    is_rating = bool(words.RATING & set(words.words(sheet.headers[column])))
-    hint = True if sheet.decimal_comma else (False if is_rating else None)
-    return parse_numbers(cells, decimal_comma=hint).take(places)
-
-
-def check_readable(sheet: Sheet, column: int, numbers: ParsedNumbers) -> None:
-    """Refuse a column of scores that has other text in it, or an ambiguous comma."""
-    if numbers.unreadable.any():
-        row = int(numbers.unreadable.argmax())
-        raise InputError(
-            f"{sheet.place(row, column)}: '{sheet.cells[sheet.codes[row, column]][:60]}' is not a score. "
-            "Correct it, leave it empty if it is missing, or choose the score columns with --score."
-        )
-    if numbers.ambiguous:
-        raise InputError(
-            f"{sheet.label}, column '{sheet.headers[column]}': the comma in '{numbers.ambiguous}' could mark "
-            "decimals or thousands. Write decimals with a point, and thousands with no mark."
-        )
-
-
-def read_models(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tuple[list[ModelRow], list[str]]:
-    """Each row's model, with its date, family and test size, and any warnings."""
-    blank, warnings = [None] * len(sheet), []
-    names = [""] * len(sheet) if roles.model is None else sheet.texts(roles.model)
-    names = [name or f"row {number}" for name, number in zip(names, sheet.row_numbers.tolist(), strict=True)]
-    dates: list[np.datetime64 | None] = list(blank)
-    if roles.date is not None:
-        cells, places = sheet.distinct(roles.date)
-        try:
-            days = [None if day is None else np.datetime64(day) for day in parse_dates(cells)]
-            dates = [days[place] for place in places.tolist()]
-        except DateError as error:
-            where = sheet.place(int((places == error.place).argmax()), roles.date)
-            message = f"{where}: {error}. Write dates as YYYY-MM-DD"
-            if options.date is not None:
-                raise InputError(f"{message}.") from None
-            warnings.append(f"{message} to see the history.")
-    families = blank if roles.family is None else [text or None for text in sheet.texts(roles.family)]
-    sizes = blank if roles.size is None else _sizes(sheet, roles.size)
-    for column, header in enumerate(sheet.headers[:200]):
-        if header.lower() in ("withdrawn", "retracted", "flagged"):
-            marked = [
-                n for n, mark in zip(names, sheet.texts(column), strict=True) if TRUTH.get(mark.lower())
-            ]
-            if marked:
-                warnings.append(
-                    f"Models marked '{header}' are included: {some(marked)}. "
-                    f"--where '{header}!=true' leaves them out."
-                )
-    rows = zip(names, dates, families, sizes, read_seeds(sheet, roles.seed), strict=True)
-    return [ModelRow(name, day, family, n, seed=seed) for name, day, family, n, seed in rows], warnings
-
-
-def read_seeds(sheet: Sheet, column: int | None) -> list[str | None]:
-    texts = [""] * len(sheet) if column is None else sheet.texts(column)
-    return [None if is_missing(text) else plain_id(text) for text in texts]
-
-
-def _sizes(sheet: Sheet, column: int) -> list[int | None]:
-    texts = sheet.texts(column)
-    sizes = {text: parse_count(text) for text in set(texts)}
-    for row, text in enumerate(texts):
-        if sizes[text] is None and not is_missing(text):
-            raise InputError(
-                f"{sheet.place(row, column)}: '{text[:60]}' is not a number of test items. "
-                "Correct it, or rename the column if it is something else."
-            )
-    return [sizes[text] for text in texts]

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from toprung.errors import InputError
 from toprung.files import words
-from toprung.files.cells import class_name, is_missing, parse_numbers
+from toprung.files.cells import class_name, is_missing, is_number, parse_numbers
 from toprung.phrases import some
 from toprung.scores.known import known_benchmark
-from toprung.scores.options import ReadOptions
+from toprung.scores.options import EVERY, PerBenchmark, ReadOptions
 from toprung.scores.raw import ModelRow, NoScoresError, RawScores, average_repeats, check_size, item_ids
-from toprung.scores.tables.columns import ColumnRoles, prediction_columns, read_models, read_seeds
+from toprung.scores.tables.column_values import read_direction, read_models, read_seeds
+from toprung.scores.tables.columns import ColumnRoles, prediction_columns
 from toprung.scores.tables.item_keys import RowKeys, describe_items, explain_repeats, first_rows, row_keys
 from toprung.scores.tables.rows import distinct_names, split_column, split_rows
-from toprung.scores.tables.sheet import Sheet
+from toprung.scores.tables.sheet import CellsAndNumbers, Sheet
 
 _NOT_ITEMS = words.NOT_A_NAME | {"sum"}
 _NUMBERED = re.compile(r"(|q|i|.*(item|question|problem|example|sample))[\W_]*\d+")
@@ -42,11 +43,14 @@ class _CellScores:
         used = np.zeros(len(sheet.cells), dtype=bool)
         for _, block in _blocks(sheet, columns):
             used[block] = True
-        codes = np.flatnonzero(used)
+        stored = sheet.cells.numbers if isinstance(sheet.cells, CellsAndNumbers) else np.empty(0)
+        texts = len(used) - len(stored)
+        codes = np.flatnonzero(used[:texts])
         parsed = parse_numbers([sheet.cells[code] for code in codes.tolist()], decimal_comma=True, truth=True)
         self.value, self.unreadable = np.full(len(used), np.nan), np.zeros(len(used), dtype=bool)
         self.value[codes] = parsed.values / np.where(parsed.in_percent, 100, 1)
         self.unreadable[codes] = parsed.unreadable
+        np.copyto(self.value[texts:], stored, where=used[texts:])
 
 
 def _value_columns(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tuple[list[int], _CellScores]:
@@ -60,7 +64,9 @@ def _value_columns(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tu
     def may_hold_scores(header: str) -> bool:
         if not (header_words := words.words(header)):
             return not any(sheet.headers)
-        is_other = words.key(header) in _NOT_SCORES or words.is_grouping(header)
+        is_other = (
+            words.key(header) in _NOT_SCORES or words.is_grouping(header) or words.is_bookkeeping(header)
+        )
         return not (is_other or excluded.issuperset(header_words))
 
     columns = [at for at in roles.others(sheet) if may_hold_scores(sheet.headers[at])]
@@ -73,8 +79,8 @@ def _value_columns(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tu
 def holds_items(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> bool:
     """Whether a table has a score for each item, rather than for each benchmark."""
     if options.layout is not None or roles.item is not None:
-        return options.layout != "leaderboard"
-    if options.score or roles.metric is not None:
+        return options.layout == "items" or roles.item is not None
+    if options.score or sheet.headline or roles.metric is not None:
         return False
     if prediction_columns(sheet) is not None:
         return True
@@ -145,12 +151,18 @@ def read_item_table(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> l
             named_by_file=named_by_file,
             notes=tuple(notes),
         )
+        own = options
+        if (lower := read_direction(part, roles.direction)) is not None:
+            own = replace(
+                options, lower_is_better=PerBenchmark({EVERY: lower, **options.lower_is_better.values})
+            )
+            raw = raw.note(f"As the table says, {'lower' if lower else 'higher'} is better.")
         if roles.item is None and prediction_columns(sheet) is None:
-            benchmarks.append(_read_wide(raw, part, roles, options))
+            benchmarks.append(_read_wide(raw, part, roles, own))
         else:
             rows = _rows_with_keys(part, roles)
             keys = row_keys(rows, roles, options)
-            found = _read_long(raw, rows, roles, keys, options)
+            found = _read_long(raw, rows, roles, keys, own)
             benchmarks += [explain_repeats(each, rows, roles, keys) for each in found]
     return benchmarks
 
@@ -184,8 +196,6 @@ def _read_wide(raw: RawScores, sheet: Sheet, roles: ColumnRoles, options: ReadOp
     values = _scores(sheet, columns, cells, raw.names, options)
     raw = replace(raw, models=models, items=items, values=values, warnings=tuple(warnings))
     raw = _note_left_out(raw, sheet, roles, columns, "items")
-    if roles.cluster is not None:
-        raise InputError(f"{sheet.label}: --cluster-by needs a row for each item, but its rows are models.")
     return raw.note("Each column is read as an item; `--layout leaderboard` reads them as benchmarks.")
 
 
@@ -280,6 +290,8 @@ def _read_long(
             raw = raw.warn(
                 f"Scores are from the column '{first}', not {some(rest)}; --score chooses another."
             )
+        elif rest := _other_numbers(sheet, roles, columns):
+            raw = raw.note(f"Columns not read as scores: {some(rest)}. --score chooses another.")
         columns = columns[:1]
     benchmarks = []
     for column in columns:
@@ -291,6 +303,11 @@ def _read_long(
             scores, each = 1 - scores, each.note(f"'{header}' is read as an error: 1 is wrong.")
         benchmarks.append(_with_scores(each, keys.run, keys.item, scores))
     return benchmarks
+
+
+def _other_numbers(sheet: Sheet, roles: ColumnRoles, columns: list[int]) -> list[str]:
+    others = [at for at in roles.others(sheet) if at not in columns and sheet.headers[at]]
+    return [sheet.headers[at] for at in others if is_number(sheet.cells[sheet.codes[0, at]])]
 
 
 def _rows_with_keys(sheet: Sheet, roles: ColumnRoles) -> Sheet:

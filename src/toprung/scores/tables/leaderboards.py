@@ -11,36 +11,44 @@ from toprung.phrases import some
 from toprung.scores.options import ReadOptions, parse_level
 from toprung.scores.raw import NoScoresError, RawScores, check_size
 from toprung.scores.scales import rescale
-from toprung.scores.tables.columns import ColumnRoles, read_models, read_numbers
+from toprung.scores.tables.column_values import read_direction, read_models, read_numbers
+from toprung.scores.tables.columns import ColumnRoles, is_opencompass
 from toprung.scores.tables.rows import split_column, split_rows
 from toprung.scores.tables.score_columns import ScoreColumn, find_score_columns, likeliest_metrics
 from toprung.scores.tables.sheet import Sheet
+from toprung.scores.tables.slashes import read_slashes
 
 MOST_BENCHMARKS = 2_000
 
 
 def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> list[RawScores]:
     """One RawScores for each score column, and for each benchmark, split and metric that the rows name."""
-    if roles.model is None and roles.benchmark is None:
+    if roles.model is None and roles.benchmark is None and roles.metric is None:
         raise _no_models(sheet)
-    if roles.cluster is not None:
-        raise InputError(
-            f"{sheet.label}: --cluster-by needs per-item results. Name their column with --item."
-        )
     if not options.score and len(roles.others(sheet)) > 2 * MOST_BENCHMARKS:  # too many to parse first
         _check_count(sheet, len(roles.others(sheet)))
     columns, left_out = find_score_columns(sheet, roles, options)
     notes = [*roles.notes, *left_out]
+    warnings, version = [], None
+    if roles.is_unsure and len(columns) > 1:
+        warnings.append(
+            "Each row is read as a model, and each column as a benchmark. If the models go across the top, "
+            "give `--layout models-across`; if not, `--layout leaderboard` ends this warning."
+        )
     if roles.model is None:
-        if all(words.is_generic(each.name) for each in columns):
+        if all(words.is_generic(each.name) or words.is_metric(each.name) for each in columns):
             raise _no_models(sheet)
-        sheet, roles = _models_into_rows(sheet, roles, columns)
+        version = sheet.find(["version"]) if is_opencompass(sheet) else None
+        sheet, roles = _models_into_rows(sheet, roles, columns, version)
+        version = None if version is None else len(sheet.headers) - 1
         columns = [ScoreColumn(1, "score")]
-        notes.append("Each row is read as a benchmark, and each column as a model.")
+        notes.append(
+            "Each row is read as a benchmark, and each column as a model. If rows are models, give --model."
+        )
     named = 1 if roles.benchmark is None else len(sheet.distinct(roles.benchmark)[0])
     _check_count(sheet, named * len(columns))
-    benchmarks = []
-    for benchmark, rows in split_rows(sheet, roles.benchmark, split_column(sheet)):
+    benchmarks, empty = [], []
+    for benchmark, rows in _by_benchmark(sheet, roles, version):
         by_metric = split_rows(rows, roles.metric)
         judged = likeliest_metrics(["".join(metric) for metric, _ in by_metric])
         for metric, part in by_metric:
@@ -49,18 +57,34 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
                 continue
             prefix = " ".join((*benchmark, *(metric if len(by_metric) > 1 else ()))).strip()
             check_size(sheet.label, len(part))
-            benchmarks += _read_part(part, roles, columns, prefix, options)
+            benchmarks += (found := _read_part(part, roles, columns, prefix, options))
+            empty += [] if found else [prefix]
+    notes += [f"Left out, since no model has a score: {some(empty)}."] if empty else []
     if not benchmarks:
         raise NoScoresError(
             f"{sheet.label}: every score is missing. Fill some in, or choose others with --score."
         )
-    return [replace(raw, notes=(*notes, *raw.notes)) for raw in benchmarks]
+    return [
+        replace(raw, notes=(*notes, *raw.notes), warnings=(*warnings, *raw.warnings)) for raw in benchmarks
+    ]
+
+
+def _by_benchmark(
+    sheet: Sheet, roles: ColumnRoles, version: int | None
+) -> list[tuple[tuple[str, ...], Sheet]]:
+    """The rows of each benchmark and split. One that has several versions is a benchmark for each."""
+    parts = []
+    for names, rows in split_rows(sheet, roles.benchmark, split_column(sheet)):
+        versions = split_rows(rows, version)
+        parts += [((*names, *(each if len(versions) > 1 else ())), part) for each, part in versions]
+    return parts
 
 
 def _no_models(sheet: Sheet) -> NoScoresError:
     return NoScoresError(
         f"{sheet.label}: no column names the models (it has {some(sheet.headers, 12)}). "
-        "Name one with --model, or for predictions give --labels."
+        "Name one with --model. If they go across the top, give `--layout models-across`; "
+        "for predictions, give --labels."
     )
 
 
@@ -73,21 +97,22 @@ def _check_count(sheet: Sheet, benchmarks: int) -> None:
 
 
 def _models_into_rows(
-    sheet: Sheet, roles: ColumnRoles, columns: list[ScoreColumn]
+    sheet: Sheet, roles: ColumnRoles, columns: list[ScoreColumn], version: int | None
 ) -> tuple[Sheet, ColumnRoles]:
-    """The same table in long form: model, score, and then the columns that have roles."""
-    kept = {role: at for role, at in vars(roles).items() if isinstance(at, int)}
+    """The same table in long form: model, score, the columns that have roles, split and `version`."""
+    kept = [*roles.columns.values(), *(at for at in (split_column(sheet), version) if at is not None)]
     rows = np.repeat(np.arange(len(sheet)), len(columns))
     models = np.tile(np.arange(len(columns)) + len(sheet.cells), len(sheet))
     scores = sheet.codes[:, [each.column for each in columns]].ravel()
     long = replace(
         sheet,
-        headers=("model", "score", *(sheet.headers[at] for at in kept.values())),
+        headers=("model", "score", *(sheet.headers[at] for at in kept)),
         cells=[*sheet.cells, *(sheet.headers[each.column] for each in columns)],
-        codes=np.column_stack([models, scores, sheet.codes[rows][:, list(kept.values())]]).astype(np.int32),
+        codes=np.column_stack([models, scores, sheet.codes[rows][:, kept]]).astype(np.int32),
         row_numbers=sheet.row_numbers[rows],
+        in_percent=sheet.in_percent or version is not None,
     )
-    return long, replace(roles, model=0, **{role: at for at, role in enumerate(kept, 2)})  # type: ignore[arg-type]
+    return long, replace(roles, model=0, **{role: at for at, role in enumerate(roles.columns, 2)})  # type: ignore[arg-type]
 
 
 def _names_a_benchmark(prefix: str, roles: ColumnRoles) -> bool:
@@ -126,11 +151,27 @@ def _read_part(
             notes=each.notes,
             warnings=(*warnings, *each.warnings),
         )
-        scores = parsed
+        raw, scores = _explain_slashes(raw, sheet, each.column), parsed
         if words.is_count(header) and not parsed.in_percent.any() and roles.scale is None:
             raw, scores = _counts_as_percent(raw, parsed, header, options)
         benchmarks.append(_as_fractions(raw, sheet, roles, each.column, scores, options, among_percents))
     return benchmarks
+
+
+def _explain_slashes(raw: RawScores, sheet: Sheet, column: int) -> RawScores:
+    """Say how cells such as 45/50 or 94.2/92.3 were read, and take the test size from counts."""
+    cells, places = sheet.distinct(column)
+    found = read_slashes(cells, are_counts=bool(words.COUNT & set(words.words(sheet.headers[column]))))
+    if found.unclear:
+        raise InputError(
+            f"{sheet.place(int((places == cells.index(found.unclear)).argmax()), column)}: '{found.unclear}' "
+            "could be a count or two metrics. Write one number in each cell, or give --score."
+        )
+    if found.note:
+        sizes = (found.sizes[place] for place in places.tolist())
+        models = [replace(model, n=model.n or n) for model, n in zip(raw.models, sizes, strict=True)]
+        return replace(raw, models=models).note(found.note)
+    return raw.warn(found.warning) if found.warning else raw
 
 
 def _counts_as_percent(
@@ -162,6 +203,14 @@ def _as_fractions(
     if roles.benchmark is not None and set(words.words(raw.name)) & (words.ERROR | words.RATING | words.LOSS):
         header += " " + raw.name
     metric = "" if roles.metric is None else sheet.texts(roles.metric)[0]
+    # A format's percent is believed only for rates: it may also hold ratings and losses.
+    is_rate = 0 <= np.nanmin(parsed.values) <= np.nanmax(parsed.values) <= 100
+    if (
+        sheet.in_percent
+        and is_rate
+        and not set(words.words(f"{header} {metric}")) & (words.RATING | words.LOSS)
+    ):
+        header += " %"
     units = np.array([""] * len(sheet) if roles.scale is None else sheet.texts(roles.scale))
     values, present, kinds = np.full(len(sheet), np.nan), ~np.isnan(parsed.values), set()
     for unit in dict.fromkeys(units[present].tolist()):
@@ -173,6 +222,7 @@ def _as_fractions(
             options,
             lambda row, rows=rows: sheet.place(rows[row], column),  # type: ignore[misc]
             among_percents=among_percents,
+            said_lower=read_direction(sheet, roles.direction),
         )
         values[rows] = scaled.values
         kinds.add((scaled.perfect is None, scaled.lower_is_better))

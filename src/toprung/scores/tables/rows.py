@@ -69,6 +69,11 @@ def without_summaries(sheet: Sheet) -> tuple[Sheet, tuple[str, ...]]:
     for column in {0, sheet.find(words.MODEL) or 0, sheet.find(words.BENCHMARK) or 0}:
         cells, places = sheet.distinct(column)
         found = [len(cell) < 20 and words.key(cell) in _SUMMARY_ROWS for cell in cells]
+        if column == sheet.find(words.BENCHMARK):  # as in 'musr_average'
+            found = [
+                was or words.words(cell)[-1:] in (("average",), ("avg",))
+                for was, cell in zip(found, cells, strict=True)
+            ]
         names += [cell for cell, is_summary in zip(cells, found, strict=True) if is_summary]
         drop |= np.array(found)[places]
     for row in range(len(sheet) - 1, 0, -1):

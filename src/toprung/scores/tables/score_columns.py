@@ -12,11 +12,13 @@ from toprung.phrases import some
 from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import NoScoresError
-from toprung.scores.tables.columns import ColumnRoles, check_readable, read_numbers
+from toprung.scores.tables.column_values import check_readable, read_numbers
+from toprung.scores.tables.columns import ColumnRoles
 from toprung.scores.tables.sheet import Sheet
 
 # How likely a column is to be a benchmark. Only the columns of the best priority found are judged.
 _LIKELY, _LAST_RESORT, _NEVER = 0, 1, 2
+_DESCRIBES_A_BENCHMARK = ("shot", "nshot", "weight")
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,15 @@ class ScoreColumn:
 def find_score_columns(
     sheet: Sheet, roles: ColumnRoles, options: ReadOptions
 ) -> tuple[list[ScoreColumn], list[str]]:
-    """The columns to judge, and notes on those left out."""
+    """The columns to judge, and notes that name the others."""
     if options.score:
         chosen = dict.fromkeys(sheet.column(name, "--score") for name in options.score)
         return [_named_by_user(sheet, column) for column in chosen], []
     free = [at for at in roles.others(sheet) if not _is_text(sheet, at)]
     numeric = {at: numbers for at in free if _is_numeric(numbers := read_numbers(sheet, at))}
     priorities = {at: _priority(sheet, at, numbers.values, roles) for at, numbers in numeric.items()}
+    if sheet.headline is not None:
+        priorities = {at: _LIKELY if sheet.headers[at] == sheet.headline else _NEVER for at in numeric}
     best = min(priorities.values(), default=_NEVER)
     if best == _NEVER:
         raise NoScoresError(
@@ -65,8 +69,11 @@ def find_score_columns(
     left_out = [
         sheet.headers[at] or "an unnamed one" for at in numeric if at not in kept and at not in duplicates
     ]
-    notes = [f"Columns not read as benchmarks: {some(left_out, 10)}. --score chooses others."]
-    return list(kept.values()), notes if left_out else []
+    kind = "models" if roles.model is None else "benchmarks"
+    notes = [f"Columns not read as {kind}: {some(left_out, 40)}. --score chooses others."] if left_out else []
+    if texts := [sheet.headers[at] for at in roles.others(sheet) if at not in numeric and sheet.headers[at]]:
+        notes.append(f"Columns passed over, since they do not hold numbers: {some(texts, 40)}.")
+    return list(kept.values()), notes
 
 
 def _is_text(sheet: Sheet, column: int) -> bool:
@@ -82,9 +89,11 @@ def _is_numeric(numbers: ParsedNumbers) -> bool:
 
 def _priority_of_name(name: str) -> int | None:
     """The priority that a header or a metric's name implies. None if the values must decide."""
-    header_words = set(words.words(re.sub(r"(avg|mean)@\d+", "", name.lower())))
+    header_words = set(words.words(re.sub(r"(avg|mean)@\d+", "", name.lower()))) - {"overall"}
     if known_benchmark(name):
         return _LIKELY
+    if words.is_bookkeeping(name):
+        return _NEVER
     if header_words & words.NEVER_SCORE or any(
         re.fullmatch(r"q\d{3}|ci\d+|p9\d", word) for word in header_words
     ):
@@ -112,13 +121,18 @@ def _priority(sheet: Sheet, column: int, values: NDArray[np.float64], roles: Col
     header = sheet.headers[column]
     header_words, found = set(words.words(header)), values[~np.isnan(values)]
     whole = bool((found == found.round()).all())
+    if any(words.key(each) in ("nmodels", "nummodels") for each in sheet.headers[:50]):
+        return _NEVER  # each row sums up a leaderboard
     if roles.model is None:  # the headers are models' names, which may hold any word
         is_summary = header == "S" or (bool(header_words) and header_words <= words.NOT_A_NAME)
+        is_summary = is_summary or words.is_bookkeeping(header) or words.key(header) in _DESCRIBES_A_BENCHMARK
         return _NEVER if is_summary or not header else _LIKELY
     is_numbering = whole and len(found) > 1 and bool((np.diff(found) == 1).all()) and found[0] in (0, 1)
     if is_numbering and not header_words & words.SCORE and not known_benchmark(header):
         return _NEVER
     if whole and _is_redundant_count(header, sheet.headers):
+        return _LAST_RESORT
+    if whole and header_words & {"num", "errors"} and not words.is_count(header):  # 'syntax_errors'
         return _LAST_RESORT
     if (by_name := _priority_of_name(header)) is not None:
         return by_name

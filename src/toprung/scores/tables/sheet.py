@@ -21,6 +21,22 @@ if TYPE_CHECKING:
 MOST_CELLS = 160_000_000
 MOST_DISTINCT_CELLS = 10_000_000
 _HEADER_WITHIN = 30  # rows
+_LONG_COLUMN = 100_000  # rows
+
+
+@dataclass(frozen=True, eq=False)
+class CellsAndNumbers(Sequence[str]):
+    """Texts, followed by numbers that are written out only when asked for: millions would take gigabytes."""
+
+    texts: Sequence[str]
+    numbers: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.texts) + len(self.numbers)
+
+    def __getitem__(self, code: Any) -> Any:
+        past = code - len(self.texts)
+        return self.texts[code] if past < 0 else cell_text(float(self.numbers[past]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +54,10 @@ class Sheet:
     row_numbers: NDArray[np.int32]  # as a spreadsheet would show them
     name: str = ""  # of its file or worksheet, for a benchmark or model that the table does not name
     decimal_comma: bool = False  # whether 1,234 means 1.234 where its column leaves that open
+    # What a reader knows from the format:
+    headline: str | None = None  # the column to judge, unless --score names others
+    in_percent: bool = False
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -142,7 +162,11 @@ def sheet_from_frame(label: str, frame: "pd.DataFrame") -> Sheet:
         levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
         columns[:0] = [(level.name, level.to_series()) for level in levels if level.name not in frame.columns]
     code_of, codes = _new_codes(), np.empty((len(frame), len(columns)), dtype=np.int32, order="F")
+    continuous = {}
     for at, (_, column) in enumerate(columns):
+        if _is_continuous(column):
+            continuous[at] = column.to_numpy(np.float64)
+            continue
         try:
             places, found = pd.factorize(column)
         except (TypeError, NotImplementedError):  # lists or records in its cells
@@ -151,7 +175,20 @@ def sheet_from_frame(label: str, frame: "pd.DataFrame") -> Sheet:
         values = np.asarray(found) if column.dtype == np.float32 else found.tolist()
         codes[:, at] = _encode(label, [*map(cell_text, values), ""], code_of)[places]
     names = [name if isinstance(name, tuple) else (name,) for name, _ in columns]
-    return _without_empty(label, [" ".join(map(cell_text, name)) for name in names], code_of, codes, 1)
+    first = len(code_of)
+    for at, numbers in continuous.items():
+        codes[:, at] = np.where(np.isnan(numbers), 0, np.arange(first, first + len(frame), dtype=np.int32))
+        first += len(frame)
+    header = [" ".join(map(cell_text, name)) for name in names]
+    return _without_empty(label, header, code_of, codes, 1, list(continuous.values()))
+
+
+def _is_continuous(column: "pd.Series") -> bool:
+    """Whether a long column holds floats of which few are alike."""
+    if len(column) < _LONG_COLUMN or column.dtype not in (np.float32, np.float64):
+        return False
+    sample = column.to_numpy()[:: len(column) // 1000]
+    return len(np.unique(sample[np.isfinite(sample) & (sample != sample.round())])) > len(sample) / 2
 
 
 def _new_codes() -> defaultdict[str, int]:
@@ -167,11 +204,19 @@ def _encode(label: str, cells: Iterable[str], code_of: defaultdict[str, int]) ->
 
 
 def _without_empty(
-    label: str, header: Sequence[str], texts: Iterable[str], codes: NDArray[np.int32], first_row: int
+    label: str,
+    header: Sequence[str],
+    texts: Iterable[str],
+    codes: NDArray[np.int32],
+    first_row: int,
+    continuous: Sequence[NDArray[np.float64]] = (),
 ) -> Sheet:
     """The Sheet without its empty rows, and without columns that have neither a header nor a cell."""
-    cells = [text.strip() for text in texts]
-    filled = np.fromiter(map(bool, cells), dtype=bool)[codes]
+    cells: Sequence[str] = [text.strip() for text in texts]
+    is_filled = np.fromiter(map(bool, cells), dtype=bool)
+    if continuous:
+        cells = CellsAndNumbers(cells, np.concatenate(continuous))
+    filled = np.pad(is_filled, (0, len(cells) - len(is_filled)), constant_values=True)[codes]
     keep_rows = np.asarray(filled.any(axis=1))
     if not keep_rows.any():
         raise no_rows(label)
