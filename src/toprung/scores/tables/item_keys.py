@@ -51,7 +51,7 @@ def crossed(first: Codes, second: Codes) -> Codes:
         return np.unique(pairs, return_inverse=True)[1].astype(np.int32)
     occurs = np.zeros(possible, dtype=bool)  # several times faster than sorting
     occurs[pairs] = True
-    return (occurs.cumsum(dtype=np.int32) - 1)[pairs]
+    return np.asarray((occurs.cumsum(dtype=np.int32) - 1)[pairs])
 
 
 def _is_constant(values: Codes, within: Codes) -> bool:

@@ -33,7 +33,7 @@ class ScoreColumn:
 def find_score_columns(
     sheet: Sheet, roles: ColumnRoles, options: ReadOptions
 ) -> tuple[list[ScoreColumn], list[str]]:
-    """The columns to judge, and notes that name the others."""
+    """The columns to judge, and a note that names the others."""
     if options.score:
         chosen = dict.fromkeys(sheet.column(name, "--score") for name in options.score)
         return [_named_by_user(sheet, column) for column in chosen], []
@@ -72,8 +72,8 @@ def find_score_columns(
     kind = "models" if roles.model is None else "benchmarks"
     notes = [f"Columns not read as {kind}: {some(left_out, 40)}. --score chooses others."] if left_out else []
     if texts := [sheet.headers[at] for at in roles.others(sheet) if at not in numeric and sheet.headers[at]]:
-        notes.append(f"Columns passed over, since they do not hold numbers: {some(texts, 40)}.")
-    return list(kept.values()), notes
+        notes.append(f"Columns of text that are not used: {some(texts, 40)}.")
+    return list(kept.values()), [" ".join(notes)] if notes else []
 
 
 def _is_text(sheet: Sheet, column: int) -> bool:

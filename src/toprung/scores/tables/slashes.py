@@ -32,7 +32,7 @@ def _parts(cell: str) -> list[str]:
 
 def read_slashes(cells: list[str], *, are_counts: bool) -> SlashedCells:
     """Read a column's distinct cells. `are_counts` is whether its header says that they count items."""
-    split = {at: parts for at, cell in enumerate(cells) if (parts := _parts(cell))}
+    split = {at: found for at, cell in enumerate(cells) if (found := _parts(cell))}
     plain: list[str] = list(cells)
     sizes: list[int | None] = [None] * len(cells)
     if not split:
