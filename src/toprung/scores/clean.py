@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,20 +12,19 @@ from toprung.errors import InputError
 from toprung.files import words
 from toprung.phrases import counted, some
 from toprung.render.numbers import short_percent
+from toprung.scores.gaps import close_gaps, drop_unscored
+from toprung.scores.headlines import check_headlines
 from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
-from toprung.scores.raw import NoScoresError, RawScores, check_size
+from toprung.scores.raw import ModelRow, RawScores, check_size
 from toprung.scores.tables.columns import is_pattern
 from toprung.scores.types import Leaderboard, Responses, Scores
-
-# To be ranked first, a model needs this share of the items of the model that has the most.
-_TO_LEAD_ON_ITEMS, _TO_LEAD_ON_TOTALS = 0.75, 0.9
 
 
 def clean(raw: RawScores, options: ReadOptions) -> Scores:
     """Responses if `raw` has items, or else a Leaderboard. What is dropped or assumed goes in its notes."""
-    raw = _rename_repeats(_drop_unscored(raw))
-    raw = _keep_shared_items(raw) if raw.items is not None else _drop_partial_totals(raw, options)
+    raw = _rename_repeats(check_headlines(drop_unscored(raw)))
+    raw = _join_seeds(close_gaps(_warn_of_unused_flags(raw, options), options))
     families = None if options.family is None else _families(raw, options.family)
     if families is not None and not options.whole_families:
         raw, families = _best_of_families(raw, families), None
@@ -42,6 +42,8 @@ def clean(raw: RawScores, options: ReadOptions) -> Scores:
             chance=raw.chance,
             bounded=raw.perfect is not None,
             lower_is_better=raw.lower_is_better,
+            runs=raw.runs,
+            paired_seeds=raw.paired_seeds,
             dates=dates,
             missing=raw.missing,
             notes=tuple(dict.fromkeys(raw.notes)),
@@ -54,6 +56,12 @@ def clean(raw: RawScores, options: ReadOptions) -> Scores:
         values=raw.values,
         chance=raw.chance,
         runs=raw.runs,
+        paired_seeds=raw.paired_seeds,
+        clusters=None if raw.clusters is None else _cluster_numbers(raw.clusters),
+        cluster_by=None if raw.clusters is None else raw.cluster_by,
+        samples=raw.samples,
+        texts=None if raw.texts is None else tuple(raw.texts),
+        categories=None if raw.categories is None else tuple(raw.categories),
         balanced=raw.balanced,
         families=families,
         predictions=raw.predictions,
@@ -66,111 +74,76 @@ def clean(raw: RawScores, options: ReadOptions) -> Scores:
     )
 
 
-def _names(raw: RawScores, rows: NDArray[np.bool_]) -> list[str]:
-    return [raw.models[row].name for row in np.flatnonzero(rows).tolist()]
-
-
-def _drop_unscored(raw: RawScores) -> RawScores:
-    blank = np.isnan(raw.values).reshape(len(raw.models), -1).all(axis=1)
-    if blank.all():
-        raise NoScoresError(f"{raw.label}: every score of {raw.name} is missing. Fill some in.")
-    if not blank.any():
-        return raw
-    names = _names(raw, blank)
-    raw = replace(raw.keep_models(np.flatnonzero(~blank)), missing=len(names))
-    return raw.warn(
-        f"Left out because the score is missing: {counted(len(names), 'row')} "
-        f"({some(list(dict.fromkeys(names)), 3)})."
-    )
-
-
 def _rename_repeats(raw: RawScores) -> RawScores:
-    counts = Counter(model.name for model in raw.models)
-    repeated = [name for name, times in counts.items() if times > 1]
-    if not repeated:
+    """Mark a name that comes again with #2 and so on, unless it comes with another seed."""
+    taken = {model.name for model in raw.models}
+    if len(taken) == len(raw.models):
         return raw
-    seen, models = Counter[str](), []
+    seeded = {model.name for model in raw.models if model.seed is not None}
+    seen, models, repeated = Counter[tuple[str, str | None]](), [], {}
     for model in raw.models:
-        seen[model.name] += 1
-        if seen[model.name] == 1:
+        key = model.name, model.seed
+        seen[key] += 2 if model.seed is None and model.name in seeded and not seen[key] else 1
+        if seen[key] == 1:
             models.append(model)
             continue
-        while (name := f"{model.name} #{seen[model.name]}") in counts:
-            seen[model.name] += 1
+        while (name := f"{model.name} #{seen[key]}") in taken:
+            seen[key] += 1
         models.append(replace(model, name=name))
+        repeated[model.name] = True
+    if not repeated:
+        return raw
     return replace(raw, models=models).warn(
         f"Repeated model names are kept as rows of their own, marked #2 and so on: {some(repeated, 3)}. "
-        "--family groups them."
+        "If they are runs of one model, name the column that numbers them with --seed. "
+        "--family would keep only the best of each, which is its luckiest run."
     )
 
 
-def _keep_shared_items(raw: RawScores) -> RawScores:
-    """Keep the items that every model has.
-
-    A model is left out instead if it has under half the items, or if it leads only on the few that it has.
-    """
-    present = ~np.isnan(raw.values)
-    if present.all():
+def _join_seeds(raw: RawScores) -> RawScores:
+    """Make the rows of one name, which by now differ in their seeds, the runs of one model."""
+    rows_of: dict[str, list[int]] = {}
+    for row, model in enumerate(raw.models):
+        rows_of.setdefault(model.name, []).append(row)
+    if len(rows_of) == len(raw.models):
         return raw
-    counts, keep = present.sum(axis=1), np.ones(len(present), dtype=bool)
-    if (counts >= counts.max() / 2).sum() >= 2 and not (keep := counts >= counts.max() / 2).all():
-        raw = raw.warn(
-            f"Left out for having scores on fewer than half the items: {some(_names(raw, ~keep))}."
-        )
-    partial, totals = counts < _TO_LEAD_ON_ITEMS * counts.max(), np.nansum(raw.values, axis=1)
-    while True:
-        shared = present[keep].all(axis=0)
-        if not shared.any():
-            raise InputError(
-                f"{raw.label}: no item of {raw.name} has a score from every model. Check that the models "
-                "name their items alike, or choose models that share some with --where."
-            )
-        scores = np.where(keep, raw.values[:, shared].mean(axis=1, dtype=np.float64), -1)
-        leader = int(scores.argmax())
-        # It may have been given the easy items, or have crashed on those it would have got wrong.
-        unearned = partial[leader] and totals[leader] < totals[keep].max()
-        if not unearned or keep.sum() <= 2 or (scores[~partial] >= scores[leader]).any():
-            break
-        keep[leader] = False
-        raw = raw.warn(
-            f"Left out: {raw.models[leader].name}, which leads only on the {counts[leader]:,} of "
-            f"{counts.max():,} items that it was scored on."
-        )
-    assert raw.items is not None
-    gaps, items = _names(raw, keep & (counts < present[keep].any(axis=0).sum())), raw.items
-    # Models with the most items come first, so that a tie never puts a partly scored model on top.
-    rows = [row for row in np.argsort(-counts, kind="stable").tolist() if keep[row]]
-    raw = raw.keep_models(rows)
-    raw = replace(
+    groups = [sorted(rows, key=lambda row: raw.models[row].seed or "") for rows in rows_of.values()]
+    seeds = {tuple(raw.models[row].seed for row in rows) for rows in groups}
+    runs = tuple(raw.values[rows] for rows in groups)
+    fewest, most = min(map(len, groups)), max(map(len, groups))
+    return replace(
         raw,
-        items=[items[at] for at in np.flatnonzero(shared).tolist()],
-        values=raw.values[:, shared],
-        predictions=None if raw.predictions is None else raw.predictions[:, shared],
-        labels=None if raw.labels is None else raw.labels[shared],
-        missing=raw.missing + int((~present).sum()),
-    )
-    if shared.all():
-        return raw
-    return raw.warn(
-        f"Not every item has a score from every model, so all are compared on the {shared.sum():,} of "
-        f"{len(shared):,} items that they share." + (f" Some are missing for {some(gaps)}." if gaps else "")
+        models=[_model_of_runs([raw.models[row] for row in rows]) for rows in groups],
+        values=np.stack([run.mean(axis=0, dtype=np.float64) for run in runs]),
+        runs=runs,
+        paired_seeds=len(seeds) == 1,
+        samples=None if raw.samples is None else np.stack([raw.samples[rows].sum(axis=0) for rows in groups]),
+        predictions=None,  # a mean over runs has no one prediction
+    ).note(f"Each model's score is its mean over {'' if fewest == most else f'{fewest} to '}{most} seeds.")
+
+
+def _model_of_runs(runs: list[ModelRow]) -> ModelRow:
+    return replace(
+        runs[0],
+        seed=None,
+        n=min((run.n for run in runs if run.n), default=None),
+        date=min((run.date for run in runs if run.date is not None), default=None),
+        is_part=any(run.is_part for run in runs),
     )
 
 
-def _drop_partial_totals(raw: RawScores, options: ReadOptions) -> RawScores:
-    """Drop models scored on far fewer items than the rest: a total cannot be cut down to shared items."""
-    sizes = np.array([model.n or np.nan for model in raw.models])
-    if np.isnan(sizes).all() or options.n.get(raw.names) is not None:
-        return raw
-    most = np.nanmax(sizes)
-    best_of_full = raw.values[~(sizes < _TO_LEAD_ON_TOTALS * most)].max()
-    drop = (sizes < most / 2) | ((sizes < _TO_LEAD_ON_TOTALS * most) & (raw.values >= best_of_full))
-    if not drop.any():
-        return raw
-    warning = (
-        f"Left out for having been scored on only part of the {most:,.0f} items: {some(_names(raw, drop))}."
-    )
-    return raw.keep_models(np.flatnonzero(~drop)).warn(f"{warning} Give --n to rank them anyway.")
+def _warn_of_unused_flags(raw: RawScores, options: ReadOptions) -> RawScores:
+    if options.seed and raw.runs is None and all(model.seed is None for model in raw.models):
+        raw = raw.warn(f"--seed {options.seed} is ignored: these results give no seeds.")
+    if options.cluster_by and raw.clusters is None:
+        why = "it needs per-item results" if raw.items is None else "not every item has that field"
+        raw = raw.warn(f"--cluster-by {options.cluster_by} is ignored: {why}.")
+    return raw
+
+
+def _cluster_numbers(names: Sequence[str]) -> NDArray[np.intp]:
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)
 
 
 def _families(raw: RawScores, family: str) -> tuple[str | None, ...]:
@@ -219,7 +192,9 @@ def _chance_and_size(raw: RawScores, options: ReadOptions) -> tuple[RawScores, i
     known = next(filter(None, map(known_benchmark, (*raw.aliases[:1], raw.name))), None)
     if known is None or raw.perfect is None:
         return replace(raw, chance=chance), n
-    if n is None and known.n is not None:
+    if n is None and any(model.is_part for model in raw.models):
+        raw = raw.warn(f"Only a part of {known.name} was run, so its size is not assumed. Give it with --n.")
+    elif n is None and known.n is not None:
         n = known.n
         assumed.append(f"{n:,} items (--n changes it)")
     guessing = known.chance * (5 if "top5" in words.key(" ".join(raw.names)) else 1)

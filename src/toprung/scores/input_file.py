@@ -79,8 +79,10 @@ class InputFile:
         lines = ((number, line) for number, line in enumerate(self.lines(), 1) if line.strip())
         if "\n" not in self.head.strip():
             self._check_json_size()
+        if (first_line := next(lines, None)) is None:
+            return
         try:
-            first = json.loads(next(lines)[1])
+            first = json.loads(first_line[1])
         except (ValueError, RecursionError):
             self._check_json_size()
             yield self._parse_json(self.lines().read(), 1)

@@ -1,70 +1,107 @@
 """Join the scores that several files give for one benchmark."""
 
-from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from toprung.errors import InputError
 from toprung.files.words import benchmark_key
 from toprung.phrases import some
-from toprung.scores.raw import ModelRow, RawScores, check_size
-from toprung.scores.types import ItemId
+from toprung.scores.known import known_benchmark
+from toprung.scores.naming import name_benchmarks, tell_runs_apart
+from toprung.scores.options import ReadOptions
+from toprung.scores.pairing import pair_items
+from toprung.scores.raw import ModelRow, RawScores
 
 
-def merge(parts: list[RawScores]) -> list[RawScores]:
-    """One RawScores for each benchmark name."""
-    groups: dict[str, list[RawScores]] = {}
-    for raw in _name_benchmarks(_name_models_by_folder(parts)):
-        groups.setdefault(benchmark_key(raw.name), []).append(raw)
-    return [_join(group) for group in groups.values()]
+def merge(parts: list[RawScores], options: ReadOptions) -> list[RawScores]:
+    """One RawScores for each benchmark name and setting."""
+    by_name: dict[str, list[RawScores]] = {}
+    for raw in name_benchmarks(parts, options):
+        by_name.setdefault(benchmark_key(raw.name), []).append(raw)
+    groups = [group for same in by_name.values() for group in _split_by_setting(_drop_retried(same))]
+    return [_join(group) for group in tell_runs_apart(groups)]
 
 
-def _name_models_by_folder(parts: list[RawScores]) -> list[RawScores]:
-    """Where models are named after files of one name (a/results.csv, b/results.csv), add the folder."""
-    paths = {raw: Path(raw.label) for raw in parts if len(raw.models) == 1}
-    paths = {raw: path for raw, path in paths.items() if path.stem == raw.models[0].name}
-    stems = Counter(path.stem for path in set(paths.values()))
+def _drop_retried(parts: list[RawScores]) -> list[RawScores]:
+    """Leave out a failed log if the same model has a finished one, or a failed one that got further."""
+    if not any(model.has_failed for raw in parts for model in raw.models):
+        return parts
+    best: dict[tuple[str, str], tuple[bool, int, int]] = {}
+    for at, raw in enumerate(parts):
+        for model, scored in zip(raw.models, raw.scored.tolist(), strict=True):
+            key, merit = (model.title, model.setting), (not model.has_failed, scored, at)
+            best[key] = max(best.get(key, merit), merit)
+
+    def is_retried(model: ModelRow, at: int) -> bool:
+        retry = best[model.title, model.setting][2]
+        is_same_run = model.run is not None and any(model.run == each.run for each in parts[retry].models)
+        return model.has_failed and retry != at and not is_same_run
+
+    kept, dropped = [], []
+    for at, raw in enumerate(parts):
+        rows = [row for row, model in enumerate(raw.models) if not is_retried(model, at)]
+        kept += [raw.keep_models(rows)] if rows else []
+        dropped += [raw.label] if len(rows) < len(raw.models) else []
+    note = f"Left out because the run failed and was tried again: {some(dropped, 3)}."
+    return [raw.note(note) for raw in kept] if dropped else kept
+
+
+def _split_by_setting(parts: list[RawScores]) -> list[list[RawScores]]:
+    """The files of each setting, as a benchmark of its own.
+
+    They stay together, with a warning, if that would leave no two models to compare, or if some state one
+    setting and the others none.
+    """
+    if len({model.setting for raw in parts for model in raw.models}) == 1:
+        return [parts]
+    parts = _share_settings(parts)
+    names: dict[str, dict[str, None]] = {}
+    for raw in parts:
+        for model in raw.models:
+            names.setdefault(model.setting, {})[model.name] = None
+    if len(names) == 1:
+        return [parts]
+    facts = {setting: setting.split(", ") for setting in names}
+    common = set.intersection(*(set(each) for setting, each in facts.items() if setting))
+    common = common if len(names.keys() - {""}) > 1 else set()
+    titles = {
+        setting: ", ".join(fact for fact in each if fact not in common) or setting or "setting not stated"
+        for setting, each in facts.items()
+    }
+    listing = some(f"{titles[setting]} ({some(models, 2)})" for setting, models in names.items())
+    text = f"The models ran {parts[0].name} with different settings: {listing}."
+    rows = sum(map(len, names.values()))
+    is_each_model_once = rows == len({name for models in names.values() for name in models})
+    if is_each_model_once and (rows == len(names) or len(names.keys() - {""}) == 1):
+        warning = f"{text} They are compared all the same, so a gap may come from the setting, not the model."
+        return [[raw.warn(warning) for raw in parts]]
+    groups: dict[str, list[RawScores]] = {setting: [] for setting in names}
+    for raw in parts:
+        # The first alias is looked up among the well-known benchmarks.
+        plain = next(filter(known_benchmark, raw.aliases[:1]), raw.name)
+        for setting in dict.fromkeys(model.setting for model in raw.models):
+            part = raw.keep_models([row for row, model in enumerate(raw.models) if model.setting == setting])
+            part = replace(part, name=f"{raw.name} ({titles[setting]})", aliases=(plain, *raw.names))
+            groups[setting].append(part.warn(f"{text} Each setting is judged as a benchmark of its own."))
+    return list(groups.values())
+
+
+def _share_settings(parts: list[RawScores]) -> list[RawScores]:
+    """Items that state no setting take that of the same run's total."""
+    stated: dict[tuple[str, str | None], set[str]] = {}
+    for model in (model for raw in parts if raw.items is None for model in raw.models):
+        for run in (model.run, None):
+            stated.setdefault((model.name, run), set()).add(model.setting)
+
+    def with_setting(model: ModelRow) -> ModelRow:
+        found = stated.get((model.name, model.run)) or stated.get((model.name, None), set())
+        return replace(model, setting=min(found)) if len(found) == 1 and not model.setting else model
+
     return [
-        replace(raw, models=[replace(raw.models[0], name=f"{path.parent.name}/{path.stem}")])
-        if (path := paths.get(raw)) and stems[path.stem] > 1
-        else raw
+        raw if raw.items is None else replace(raw, models=list(map(with_setting, raw.models)))
         for raw in parts
     ]
-
-
-def _name_benchmarks(parts: list[RawScores]) -> list[RawScores]:
-    """Give the same name to what belongs together, and different names to the rest.
-
-    A file that names no benchmark is a benchmark of its own. But if several such files hold one model each,
-    they are one benchmark, named after their folder.
-    """
-    one_model = [raw for raw in parts if raw.named_by_file and len(raw.models) == 1]
-    folders = {Path(raw.label).resolve().parent.name for raw in one_model}
-    shared = (folders.pop() if len(folders) == 1 else "") or "results"
-    together = len({raw.label for raw in one_model}) > 1
-    per_file = Counter(raw.label for raw in one_model)
-    repeats = Counter(benchmark_key(raw.name) for raw in parts)
-    named, seen = [], Counter[str]()
-    for raw in parts:
-        name = raw.name
-        if together and raw in one_model:
-            name = f"{shared} {raw.aliases[-1]}" if per_file[raw.label] > 1 and raw.aliases else shared
-        elif (raw.named_by_file or raw.runs or raw.labels is not None) and repeats[benchmark_key(name)] > 1:
-            name = f"{Path(raw.label).resolve().parent.name}/{name}"
-            seen[name] += 1
-            name += f" ({seen[name]})" if seen[name] > 1 else ""
-        elif (times := _count_in_file(seen, raw)) > 1:
-            name += f" ({times})"  # two columns with one header
-        named.append(raw if name == raw.name else replace(raw, name=name, aliases=raw.names))
-    return named
-
-
-def _count_in_file(seen: Counter[str], raw: RawScores) -> int:
-    key = f"{raw.label}\0{benchmark_key(raw.name)}"
-    seen[key] += 1
-    return seen[key]
 
 
 def _join(parts: list[RawScores]) -> RawScores:
@@ -75,20 +112,62 @@ def _join(parts: list[RawScores]) -> RawScores:
     totals = [raw for raw in parts if raw.items is None]
     if not (with_items and totals):
         return _stack(parts)
-    items, leaderboard = _stack(with_items), _stack(totals)
-    scored = (~np.isnan(items.values)).sum(axis=1).tolist()
-    counts = {model.name: n for model, n in zip(items.models, scored, strict=True)}
-    incomplete = [each.name for each in leaderboard.models if counts.get(each.name, 0) < (each.n or 1)]
-    if not incomplete:
-        return items
+    items, board = _stack(with_items), _stack(totals)
+    row_of = _same_runs(board, items)
+    incomplete = [
+        model.title
+        for model, row in zip(board.models, row_of, strict=True)
+        if row is None or (items.models[row].n or 0) + items.models[row].errors < (model.n or 1)
+    ]
+    if items.items is not None and not incomplete:
+        return _with_headlines(items, board, row_of)
     # Totals of the whole test set say more than a few of its items.
-    listed = {model.name for model in leaderboard.models}
-    rows = [row for row, model in enumerate(items.models) if model.name not in listed and scored[row]]
-    models = [replace(items.models[row], n=scored[row]) for row in rows]
-    extra = replace(items, models=models, items=None, values=np.nanmean(items.values[rows], axis=1))
-    return _stack([leaderboard, extra]).warn(
+    extra = items if items.items is None else items.as_totals()
+    rows = sorted(set(np.flatnonzero(items.scored).tolist()).difference(row_of))
+    joined = _stack([board, extra.keep_models(rows)])
+    if not incomplete:
+        return joined
+    return joined.warn(
         f"Per-item results are missing or incomplete for {some(incomplete)}, "
         "so only total scores are compared."
+    )
+
+
+def _same_runs(board: RawScores, items: RawScores) -> list[int | None]:
+    """For each total, the row of `items` from the same run, or else the next one of the same model."""
+    by_run = {(model.title, model.run): row for row, model in enumerate(items.models) if model.run}
+    found = [by_run.pop((model.title, model.run), None) for model in board.models]
+    free: dict[str, list[int]] = {}
+    for row in sorted(set(range(len(items.models))).difference(found), reverse=True):
+        free.setdefault(items.models[row].title, []).append(row)
+    return [
+        free[model.title].pop() if row is None and free.get(model.title) else row
+        for model, row in zip(board.models, found, strict=True)
+    ]
+
+
+def _with_headlines(items: RawScores, board: RawScores, row_of: list[int | None]) -> RawScores:
+    """`items`, with what the totals say of the same runs."""
+    # Older logs name no filter beside their items' metric.
+    metrics = {raw.metric.partition(",")[0] for raw in (items, board) if raw.metric}
+    is_comparable = board.perfect is not None and len(metrics) < 2
+    models = list(items.models)
+    for total, score, row in zip(board.models, board.values.tolist(), row_of, strict=True):
+        assert row is not None
+        reported = score if is_comparable and not np.isnan(score) else models[row].reported
+        models[row] = replace(models[row], reported=reported, is_part=models[row].is_part or total.is_part)
+    joined = replace(
+        items,
+        models=models,
+        aliases=tuple(dict.fromkeys((*items.aliases, *board.aliases))),
+        chance=board.chance if items.chance is None else items.chance,
+        warnings=tuple(dict.fromkeys((*items.warnings, *board.warnings))),
+    )
+    if len(metrics) < 2:
+        return joined
+    return joined.warn(
+        f"The totals are by '{board.metric}', but the items by '{items.metric}'. The items are used; "
+        "--score chooses one metric."
     )
 
 
@@ -113,26 +192,4 @@ def _stack(parts: list[RawScores]) -> RawScores:
     if first.items is None:
         models = [model for raw in parts for model in raw.models]
         return replace(joined, models=models, values=np.concatenate([raw.values for raw in parts]))
-    return _stack_items(joined, parts)
-
-
-def _stack_items(joined: RawScores, parts: list[RawScores]) -> RawScores:
-    """One (models, items) table over all the files' items, with NaN where a model lacks one."""
-    items: dict[str, ItemId] = {}
-    rows: dict[object, int] = {}
-    models: list[ModelRow] = []
-    places = []
-    for raw in parts:
-        for item in raw.items or ():
-            items.setdefault(str(item), item)
-        keys = [(model.name, model.run) if model.run else object() for model in raw.models]
-        models += [model for model, key in zip(raw.models, keys, strict=True) if key not in rows]
-        places.append([rows.setdefault(key, len(rows)) for key in keys])
-    check_size(joined.name, len(models), len(items))
-    columns = {key: at for at, key in enumerate(items)}
-    values = np.full(
-        (len(models), len(items)), np.nan, np.result_type(np.float32, *{raw.values.dtype for raw in parts})
-    )
-    for raw, own_rows in zip(parts, places, strict=True):
-        values[np.ix_(own_rows, [columns[str(item)] for item in raw.items or ()])] = raw.values
-    return replace(joined, models=models, items=list(items.values()), values=values)
+    return pair_items(joined, parts)

@@ -33,6 +33,11 @@ class ModelRow:
     is_part: bool = False  # the file shows that only a part of the test set was run
     has_failed: bool = False  # the run stopped early, so a retry of it may be among the inputs
 
+    @property
+    def title(self) -> str:
+        """How messages name the row."""
+        return self.name if self.seed is None else f"{self.name} (seed {self.seed})"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RawScores:
@@ -62,6 +67,7 @@ class RawScores:
     labels: NDArray[Any] | None = None
     classes: tuple[ItemId, ...] | None = None
     runs: tuple[NDArray[Any], ...] | None = None
+    paired_seeds: bool = True
     balanced: bool = False
     missing: int = 0
     notes: tuple[str, ...] = ()
@@ -81,6 +87,48 @@ class RawScores:
             predictions=None if self.predictions is None else self.predictions[rows],
             runs=None if self.runs is None else tuple(self.runs[row] for row in rows),
         )
+
+    def keep_items(self, columns: NDArray[np.intp]) -> "RawScores":
+        def of_list(each: Sequence[Any] | None) -> list[Any] | None:
+            return None if each is None else [each[column] for column in columns.tolist()]
+
+        def of_array(each: NDArray[Any] | None) -> NDArray[Any] | None:
+            return None if each is None else each[..., columns]
+
+        return replace(
+            self,
+            items=of_list(self.items),
+            hashes=of_list(self.hashes),
+            texts=of_list(self.texts),
+            categories=of_list(self.categories),
+            clusters=of_list(self.clusters),
+            values=self.values[:, columns],
+            samples=of_array(self.samples),
+            predictions=of_array(self.predictions),
+            labels=of_array(self.labels),
+            runs=None if self.runs is None else tuple(run[:, columns] for run in self.runs),
+        )
+
+    @property
+    def scored(self) -> NDArray[np.intp]:
+        """How many scores each model has."""
+        return np.asarray((~np.isnan(self.values)).reshape(len(self.models), -1).sum(axis=1))
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        """Each model's total, or its mean over the items that it has. NaN if it has none."""
+        sums = np.nansum(self.values.reshape(len(self.models), -1), axis=1, dtype=np.float64)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(sums / self.scored)
+
+    def as_totals(self) -> "RawScores":
+        """Each model's mean over its items, with their number as its `n`."""
+        models = [
+            replace(model, n=n or None) for model, n in zip(self.models, self.scored.tolist(), strict=True)
+        ]
+        of_items = "items hashes texts categories clusters cluster_by samples predictions labels runs"
+        blank: dict[str, Any] = dict.fromkeys(of_items.split())
+        return replace(self, models=models, values=self.means, **blank)
 
     def note(self, text: str) -> "RawScores":
         return replace(self, notes=(*self.notes, text))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -11,9 +10,10 @@ from numpy.typing import NDArray
 
 from toprung.errors import InputError, suggest
 from toprung.files import words
-from toprung.files.archives import too_large
+from toprung.phrases import some
 from toprung.scores import predictions, readers
 from toprung.scores.clean import clean
+from toprung.scores.folders import files_in
 from toprung.scores.input_file import load
 from toprung.scores.merge import merge
 from toprung.scores.options import ReadOptions, passes
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 Input: TypeAlias = "Path | NDArray[Any] | pd.DataFrame"
 T = TypeVar("T")
 R = TypeVar("R")
-MOST_FILES = 20_000
-_NOT_RESULTS = ("readme", "license", "licence", "changelog", "notes")
 
 
 @dataclass(frozen=True)
@@ -47,13 +45,18 @@ def read(inputs: Sequence[Input], options: ReadOptions) -> LoadedScores:
     """Read every benchmark in `inputs`. Results of one benchmark in several files are joined."""
     warnings: list[str] = []
     if options.labels is not None:
-        benchmarks = _filter(_read_predictions(inputs, options), options)
+        benchmarks = _filter(_read_predictions(inputs, options, warnings), options)
     else:
         benchmarks = _gather(inputs, lambda each: _read_input(each, options, warnings), warnings)
+    if not benchmarks and not options.where:
+        given = some(each if isinstance(each, Path) else "the input" for each in inputs)
+        raise InputError(
+            f"{given}: it describes a run, but holds no scores. Give the folder that holds the run's results."
+        )
     if not benchmarks:
         column, value = options.where[0].column, options.where[0].value
         raise InputError(f"No result matches --where {column}={value}. Check its spelling.")
-    benchmarks = merge(benchmarks)
+    benchmarks = merge(benchmarks, options)
     options.check_names([name for raw in benchmarks for name in raw.names if name])
     cleaned = _gather(benchmarks, lambda raw: [(_ceiling(raw, options), clean(raw, options))], warnings)
     return LoadedScores([scores for _, scores in cleaned], [ceiling for ceiling, _ in cleaned], warnings)
@@ -83,24 +86,6 @@ def _gather(parts: Iterable[T], read_part: Callable[[T], list[R]], warnings: lis
     return found
 
 
-def _files_in(folder: Path) -> list[Path]:
-    suffixes = readers.suffixes()
-
-    def is_wanted(path: Path) -> bool:
-        hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.relative_to(folder).parts)
-        name = Path(path.name.lower().removesuffix(".gz"))
-        return not hidden and name.suffix in suffixes and name.stem not in _NOT_RESULTS and path.is_file()
-
-    files = sorted(islice(filter(is_wanted, folder.rglob("*")), MOST_FILES + 1))
-    if len(files) > MOST_FILES:
-        raise too_large(str(folder), "its number of files", f"{MOST_FILES:,}")
-    if not files:
-        raise InputError(
-            f"{folder}: the folder holds no results. Give CSV, xlsx, Parquet, JSON or .npy files."
-        )
-    return files
-
-
 def _parse(given: Input, options: ReadOptions) -> Sequence[readers.Parsed]:
     if isinstance(given, Path):
         return readers.parse(load(given), options)
@@ -116,7 +101,7 @@ def _read_input(given: Input, options: ReadOptions, warnings: list[str]) -> list
 
     if is_study_folder(given):
         return _filter([_from_study(given, each) for each in read_study_folder(given)], options)
-    return _gather(_files_in(given), lambda path: _read_input(path, options, warnings), warnings)
+    return _gather(files_in(given, warnings), lambda path: _read_input(path, options, warnings), warnings)
 
 
 def _scores_in(parsed: readers.Parsed, options: ReadOptions) -> list[RawScores]:
@@ -151,7 +136,7 @@ def _from_study(folder: Path, study: Responses) -> RawScores:
 
 def _filter(benchmarks: list[RawScores], options: ReadOptions) -> list[RawScores]:
     """Apply --where to an input that is not a table, and warn of the flags that only tables can use."""
-    usable = ("benchmark", "task", "model", "filter")
+    usable = ("benchmark", "task", "model", "setting", "filter")
     for each in options.where:
         if each.column not in usable:
             hint = suggest(each.column, usable)
@@ -162,22 +147,29 @@ def _filter(benchmarks: list[RawScores], options: ReadOptions) -> list[RawScores
             benchmarks = [raw.warn(warning) for raw in benchmarks]
     on_name = [each for each in options.where if each.column in ("benchmark", "task")]
     on_model = [each for each in options.where if each.column == "model"]
+    on_setting = [each for each in options.where if each.column == "setting"]
     kept = []
     for raw in benchmarks:
-        rows = [row for row, model in enumerate(raw.models) if passes(model.name, on_model)]
+        rows = [
+            row
+            for row, model in enumerate(raw.models)
+            if passes(model.name, on_model) and passes(model.setting, on_setting)
+        ]
         if rows and passes(raw.name, on_name):
-            kept.append(raw.keep_models(rows) if on_model else raw)
+            kept.append(raw.keep_models(rows) if len(rows) < len(raw.models) else raw)
     return kept
 
 
-def _read_predictions(inputs: Sequence[Input], options: ReadOptions) -> list[RawScores]:
+def _read_predictions(inputs: Sequence[Input], options: ReadOptions, warnings: list[str]) -> list[RawScores]:
     """Each folder is one benchmark, and all the other inputs together are another."""
     assert options.labels is not None
     labels = _read_classes(options.labels, words.LABEL, None, options)
     labels_path = options.labels.resolve() if isinstance(options.labels, Path) else None
     headers, items = (*map(words.key, options.score), *words.PREDICTION), len(np.atleast_1d(labels.array))
     folders = [each for each in inputs if isinstance(each, Path) and each.is_dir()]
-    groups: list[tuple[str, Sequence[Input]]] = [(each.resolve().name, _files_in(each)) for each in folders]
+    groups: list[tuple[str, Sequence[Input]]] = [
+        (each.resolve().name, files_in(each, warnings)) for each in folders
+    ]
     if loose := [each for each in inputs if not (isinstance(each, Path) and each.is_dir())]:
         groups.append((loose[0].resolve().parent.name if isinstance(loose[0], Path) else "", loose))
     benchmarks = []
@@ -202,8 +194,10 @@ def _read_classes(
         parsed = _parse(given, options)[0]
     elif (file := load(given)).is_json:
         parsed = predictions.parse_json(file)
+    elif found_in_file := readers.parse(file, options):
+        parsed = found_in_file[0]
     else:
-        parsed = readers.parse(file, options)[0]
+        raise InputError(f"{file.label}: it holds no classes. Leave it out.")
     if isinstance(parsed, RawScores):
         raise InputError(f"{parsed.label}: it holds scores, not classes. Leave out --labels.")
     found = predictions.classes_in_sheet(parsed, headers, items) if isinstance(parsed, Sheet) else parsed
