@@ -4,17 +4,109 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from toprung.errors import InputError
 from toprung.files.words import benchmark_key
 from toprung.phrases import some
+from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import RawScores
 
 _Folder = tuple[str, ...]
+_Names = dict[RawScores, str]
 
 
 def name_benchmarks(parts: list[RawScores], options: ReadOptions) -> list[RawScores]:
     """`parts`, with the same name where they belong to one benchmark, and different names elsewhere."""
-    return _name_by_files(_name_models_by_folder(parts))
+    parts = _name_by_files(_read_grid(parts) or _name_models_by_folder(parts))
+    return parts if options.family else _part_tables(parts)
+
+
+def _read_grid(parts: list[RawScores]) -> list[RawScores] | None:
+    """Name the benchmark of files that hold one model each. None unless they cover several benchmarks.
+
+    Such files name no benchmark inside, so it is in their name (a/mmlu.json) or folder (mmlu/a.json).
+    """
+    files = [raw for raw in parts if raw.named_by_file and len(raw.models) == 1]
+    folders = {raw: Path(raw.label).absolute().parent.name for raw in files}
+    stems = {raw: _stem(raw) for raw in files}
+    is_named_inside = any(raw.models[0].name != stems[raw] for raw in files)
+    benchmarks = (_axis_across_models if is_named_inside else _axis_of_paths)(stems, folders)
+    if benchmarks is None:
+        return None
+    per_file = Counter(raw.label for raw in files)
+
+    def named(raw: RawScores, name: str) -> RawScores:
+        by_folder = benchmarks is stems and not is_named_inside
+        return replace(
+            raw,
+            name=f"{name} {raw.aliases[-1]}" if per_file[raw.label] > 1 and raw.aliases else name,
+            aliases=(name, *raw.names),
+            models=[replace(raw.models[0], name=folders[raw])] if by_folder else raw.models,
+            named_by_file=False,
+        ).note(f"The benchmark is named after the {'file' if benchmarks is stems else 'folder'}.")
+
+    return [named(raw, benchmarks[raw]) if raw in benchmarks else raw for raw in parts]
+
+
+def _axis_of_paths(stems: _Names, folders: _Names) -> _Names | None:
+    """Which of the two names the benchmarks, if the other names the models."""
+    cells = {(folders[raw], stems[raw]) for raw in stems}
+    is_grid = sum(times > 1 for times in Counter(stem for _, stem in cells).values()) > 1
+    for names in (stems, folders):
+        if sum(known_benchmark(name) is not None for name in set(names.values())) > (0 if is_grid else 1):
+            return names
+    if is_grid:
+        raise InputError(
+            f"The folders {some(sorted(set(folders.values())), 3)} each hold "
+            f"{some(sorted(set(stems.values())), 3)}, and nothing says which are models and which are "
+            "benchmarks. Give one benchmark's files at a time, or add columns 'model' and 'benchmark'."
+        )
+    return None
+
+
+def _axis_across_models(stems: _Names, folders: _Names) -> _Names | None:
+    """Which of the two names the benchmarks, where each file names its model and a model has several files.
+
+    A model has each benchmark once, and a benchmark has several models or is well known.
+    """
+    files = len({raw.label for raw in stems})
+    if len({raw.models[0].title for raw in stems}) >= files:
+        return None
+    for names in (stems, folders):
+        distinct = set(names.values())
+        is_once = len({(raw.models[0].title, name) for raw, name in names.items()}) == files
+        if is_once and (len(distinct) < files or any(map(known_benchmark, distinct))):
+            return names
+    return None
+
+
+def _stem(raw: RawScores) -> str:
+    return Path(raw.label.removesuffix(".gz")).stem
+
+
+def _part_tables(parts: list[RawScores]) -> list[RawScores]:
+    """Name tables after their files where they score the same models under one header, such as 'BLEU'."""
+    by_name: dict[tuple[str, bool], list[RawScores]] = {}
+    for raw in parts:
+        if len(raw.models) > 1:
+            by_name.setdefault((benchmark_key(raw.name), raw.items is None), []).append(raw)
+    renamed = {}
+    for tables in by_name.values():
+        rows = [{(model.title, model.setting, model.run) for model in raw.models} for raw in tables]
+        repeats = sum(map(len, rows)) - len(set().union(*rows))
+        if 2 * repeats < sum(map(len, rows)) - max(map(len, rows)) or known_benchmark(tables[0].name):
+            continue
+        paths = {raw: (*_folder(raw), _stem(raw)) for raw in tables}
+        if not 1 < len(set(paths.values())) == len(tables):
+            continue
+        stems = {path[-1] for path in paths.values()}
+        tags = _differences(set(paths.values()))
+        for raw, path in paths.items():
+            tag = path[-1] if len(stems) == len(tables) else _tag(path, tags)
+            renamed[raw] = replace(raw, name=f"{tag} {raw.name}", aliases=(tag, *raw.names)).note(
+                f"Several files give '{raw.name}' for the same models, so each is a benchmark of its own."
+            )
+    return [renamed.get(raw, raw) for raw in parts]
 
 
 def _name_models_by_folder(parts: list[RawScores]) -> list[RawScores]:
@@ -59,7 +151,9 @@ def _name_by_files(parts: list[RawScores]) -> list[RawScores]:
 
 
 def _count_in_file(seen: Counter[str], raw: RawScores) -> int:
-    key = f"{raw.label}\0{benchmark_key(raw.name)}"
+    """How often the file has now given this name to the same kind of scores of the same models."""
+    first = [(model.title, model.setting) for model in raw.models[:1]]
+    key = repr((raw.label, benchmark_key(raw.name), raw.items is None, first))
     seen[key] += 1
     return seen[key]
 
@@ -83,10 +177,7 @@ def tell_runs_apart(groups: list[list[RawScores]]) -> list[list[RawScores]]:
     def renamed(raw: RawScores) -> RawScores:
         folder, models = _folder(raw), []
         for model in raw.models:
-            known = tags.get(model.name, {})
-            tag = next(
-                (known[folder[:end]] for end in range(len(folder), 0, -1) if folder[:end] in known), ""
-            )
+            tag = _tag(folder, tags.get(model.name, {}))
             name = tag if is_only_name else f"{model.name} ({tag})"
             models.append(replace(model, name=name) if tag else model)
         return raw if models == list(raw.models) else replace(raw, models=models).note(note)
@@ -119,3 +210,8 @@ def _differences(folders: set[_Folder]) -> dict[_Folder, str]:
     )
     differing = [at for at in range(depth) if len({each[at : at + 1] for each in folders}) > 1]
     return {each[:depth]: "/".join(each[at] for at in differing if at < len(each)) for each in folders}
+
+
+def _tag(path: _Folder, tags: dict[_Folder, str]) -> str:
+    """The tag of the nearest folder above `path` that has one."""
+    return next((tags[path[:end]] for end in range(len(path), 0, -1) if path[:end] in tags), "")
