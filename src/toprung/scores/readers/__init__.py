@@ -9,14 +9,21 @@ from toprung.scores.raw import RawScores
 from toprung.scores.readers import (
     arrays,
     binary_tables,
+    evalplus,
+    every_eval_ever,
+    helm,
     inspect_logs,
     json_tables,
     latex_tables,
+    lighteval,
     lm_eval,
+    mteb,
+    swe_bench,
     text_tables,
     vlmevalkit,
     yaml_tables,
 )
+from toprung.scores.readers.harness import read_side_file
 from toprung.scores.tables.sheet import Sheet
 
 # A harness's reader knows where the scores are, and returns RawScores. A general format returns a table or an
@@ -32,14 +39,29 @@ class ScoreReader(NamedTuple):
 
 # The first that recognises a file reads it, so harnesses come before plain JSON.
 READERS = (
+    ScoreReader(".json", helm.is_side_file, read_side_file),
+    ScoreReader(".parquet", lighteval.is_details, lighteval.read_details),
     ScoreReader(".npy .npz", arrays.is_numpy, arrays.read_numpy),
     ScoreReader(".parquet", binary_tables.is_parquet, binary_tables.read_parquet),
     ScoreReader(".csv", vlmevalkit.is_output, vlmevalkit.read_output),
     ScoreReader(".xlsx", binary_tables.is_workbook, binary_tables.read_workbook),
+    ScoreReader(".json", lighteval.is_results, lighteval.read_results),
     ScoreReader(".json", lm_eval.is_results, lm_eval.read_results),
     ScoreReader(".json", inspect_logs.is_log, inspect_logs.read_log),
     ScoreReader(".eval", inspect_logs.is_eval_archive, inspect_logs.refuse_eval_archive),
     ScoreReader(".jsonl", lm_eval.is_samples, lm_eval.read_samples),
+    ScoreReader(".json", helm.is_stats, helm.read_stats),
+    ScoreReader(".json", helm.is_per_instance, helm.read_per_instance),
+    ScoreReader(".json", helm.is_group, helm.read_group),
+    ScoreReader(".json", mteb.is_results, mteb.read_results),
+    ScoreReader(".json .jsonl", mteb.is_side_file, read_side_file),
+    ScoreReader(".json", swe_bench.is_report, swe_bench.read_report),
+    ScoreReader(".json", swe_bench.is_entry, swe_bench.read_entry),
+    ScoreReader(".json .jsonl", swe_bench.is_side_file, read_side_file),
+    ScoreReader(".json", evalplus.is_results, evalplus.read_results),
+    ScoreReader(".jsonl", evalplus.is_side_file, read_side_file),
+    ScoreReader(".json .jsonl", every_eval_ever.is_record, every_eval_ever.read_record),
+    ScoreReader(".jsonl", every_eval_ever.is_samples, every_eval_ever.read_samples),
     ScoreReader(".json", arrays.is_json_numbers, arrays.read_json_numbers),
     ScoreReader(".json .jsonl .ndjson", json_tables.is_json, json_tables.read_json),
     # Not looked for in a folder, where they are mostly settings, or copies of its tables.
