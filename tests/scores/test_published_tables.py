@@ -226,3 +226,15 @@ def test_text_that_compares_no_models_is_refused(write, text):
 )
 def test_real_files_give_their_published_scores(real_data, folder, benchmark, model, score):
     assert scores(saturation(real_data / "scores/harnesses" / folder))[benchmark][model] == score
+
+
+def test_rows_of_bookkeeping_are_not_benchmarks(write):
+    path = write("benchmark,ant,bee\ntelling time,86.5,85.5\nCost ($),12.5,30.5\nmax_score,100,100\n")
+    result = saturation(path)
+    assert scores(result) == {"telling time": {"ant": 0.865, "bee": 0.855}}
+    assert "'Cost ($)' is not read" in said(result)
+    assert list(scores(saturation(path, where={"benchmark": "Cost ($)"}))) == ["Cost ($)"]
+
+
+def test_a_stated_perfect_score_is_pointed_out(write):
+    assert "give --scale 50" in said(saturation(write("model,score,max_score\na,45,50\nb,30,50\n")))

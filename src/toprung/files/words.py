@@ -137,14 +137,21 @@ def is_bookkeeping(header: str) -> bool:
     found = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header) if header[:1].islower() else header)
     if not found or is_count(header) or any(word[0].isdigit() for word in found):  # 'accuracy at 4k tokens'
         return False
-    is_limit = bool(_LIMITS & set(found)) and set(found) <= _LIMITS | {"score", "scores", "points", "value"}
     is_spent = found[-1] in _SPENT or (found[0] in _SPENT and found[1:2] in (("per",), ("to",)))
     is_spread = bool({"std", "stderr", "stdev", "stddev"} & set(found)) or found[-2:] == ("standard", "error")
-    return (
-        is_limit
-        or is_spent
-        or is_spread
-        or (len(found) > 1 and found[0] in ("n", "num") and not SCORE & set(found))
+    return is_limit(" ".join(found)) or is_spent or is_spread
+
+
+def is_limit(header: str) -> bool:
+    found = set(words(header))
+    return bool(_LIMITS & found) and found <= _LIMITS | {"score", "scores", "points", "value"}
+
+
+def is_only_bookkeeping(name: str) -> bool:
+    """Whether a row's name is nothing but a limit or a cost: 'Latency (s)', but not 'telling time'."""
+    found, spent = set(words(name)), _SPENT - {"count"}
+    return is_limit(name) or (
+        bool(found & spent) and found <= spent | AVERAGE | {"s", "per", "output", "input"}
     )
 
 

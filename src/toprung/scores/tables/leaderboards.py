@@ -1,6 +1,7 @@
 """A table with one score for each model and benchmark: wide, long, or with the models across the top."""
 
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -48,9 +49,14 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
     named = 1 if roles.benchmark is None else len(sheet.distinct(roles.benchmark)[0])
     _check_count(sheet, named * len(columns))
     benchmarks, empty = [], []
+    chosen = [sheet.find([words.key(each.column)]) for each in options.where if each.equal]
     for benchmark, rows in _by_benchmark(sheet, roles, version):
+        if roles.benchmark not in chosen and words.is_only_bookkeeping(name := " ".join(benchmark)):
+            notes.append(f"'{name}' is not read as a benchmark; --where chooses it.")
+            continue
         by_metric = split_rows(rows, roles.metric)
         judged = likeliest_metrics(["".join(metric) for metric, _ in by_metric])
+        judged = judged if roles.metric in chosen else list(filterfalse(words.is_only_bookkeeping, judged))
         for metric, part in by_metric:
             if "".join(metric) not in judged:
                 notes.append(f"The metric '{metric[0]}' is not read as a benchmark; --where chooses it.")
@@ -62,7 +68,8 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
     notes += [f"Left out, since no model has a score: {some(empty)}."] if empty else []
     if not benchmarks:
         raise NoScoresError(
-            f"{sheet.label}: every score is missing. Fill some in, or choose others with --score."
+            f"{sheet.label}: every score is missing, or is a cost or the like. "
+            "Fill some in, or choose others with --score or --where."
         )
     return [
         replace(raw, notes=(*notes, *raw.notes), warnings=(*warnings, *raw.warnings)) for raw in benchmarks

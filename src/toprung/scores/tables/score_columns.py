@@ -13,7 +13,7 @@ from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import NoScoresError
 from toprung.scores.tables.column_values import check_readable, read_numbers
-from toprung.scores.tables.columns import ColumnRoles
+from toprung.scores.tables.columns import ColumnRoles, is_opencompass
 from toprung.scores.tables.sheet import Sheet
 
 # How likely a column is to be a benchmark. Only the columns of the best priority found are judged.
@@ -51,6 +51,14 @@ def find_score_columns(
     kept = {at: ScoreColumn(at, sheet.headers[at]) for at, priority in priorities.items() if priority == best}
     for at in kept:
         check_readable(sheet, at, numeric[at])
+    for at in (at for at in numeric if words.is_limit(sheet.headers[at]) and not options.scale.values):
+        if (
+            (most := np.nanmin(numeric[at].values)) > 1
+            and most != 100
+            and most == np.nanmax(numeric[at].values)
+        ):
+            warning = f"'{sheet.headers[at]}' is {most:g}. If scores are out of that, give --scale {most:g}."
+            kept = {column: replace(each, warnings=(warning,)) for column, each in kept.items()}
     duplicates = set()
     for at in list(kept):
         header, values = sheet.headers[at], numeric[at].values
@@ -123,6 +131,15 @@ def _priority(sheet: Sheet, column: int, values: NDArray[np.float64], roles: Col
     whole = bool((found == found.round()).all())
     if any(words.key(each) in ("nmodels", "nummodels") for each in sheet.headers[:50]):
         return _NEVER  # each row sums up a leaderboard
+    if is_opencompass(sheet):
+        return _LIKELY if column > 3 else _NEVER
+    if (
+        whole
+        and words.words(header)[:1] in (("n",), ("num",))
+        and len(header_words) > 1
+        and not header_words & words.SCORE
+    ):
+        return _NEVER  # 'n_wins'
     if roles.model is None:  # the headers are models' names, which may hold any word
         is_summary = header == "S" or (bool(header_words) and header_words <= words.NOT_A_NAME)
         is_summary = is_summary or words.is_bookkeeping(header) or words.key(header) in _DESCRIBES_A_BENCHMARK
