@@ -42,7 +42,7 @@ def _list_items(
     from toprung.design.items import check_outputs
     from toprung.files.paths import paths_among
 
-    check_outputs(paths_among(*inputs, flags["labels"]), csv=out, html=html)
+    check_outputs(paths_among(*inputs, flags["labels"], flags["benchmarks"]), csv=out, html=html)
     result = make(inputs, **as_keywords(flags))
     answer(report(result), result.to_json, as_json, [(out, result.save_csv), (html, result.save_html)])
     if out is None and not as_json:

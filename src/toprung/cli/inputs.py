@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -11,21 +12,27 @@ from toprung.cli.options import F
 from toprung.errors import InputError
 
 _DIRECTIONS = ("--lower-is-better", "--higher-is-better")
-_FILE_NAME = re.compile(r"\.[a-z]{2,7}$")
+_ARGUMENTS = "toprung.arguments"
+_PATH = re.compile(r"\.[a-z]{2,7}$|^[.~/\\]|[/\\]$")
 
 # Each flag's metavar, whether it can be repeated, and its help.
 _FLAGS = {
-    "score": ("COLUMN", True, "A column, metric or scorer to judge."),
+    "score": ("COLUMN", True, "A column, metric or scorer to judge. In nested JSON, a dotted path."),
     "model": ("COLUMN", False, "The column that names the models."),
     "benchmark": ("COLUMN", False, "In a long table, the column that names the benchmarks."),
-    "item": ("COLUMN", True, "In a long table, the column that names the items. Repeat it for several."),
-    "seed": ("COLUMN", False, "The column of training seeds. A model's seeds count as one model."),
+    "item": ("COLUMN", True, "The column that names the items. Repeat it if that takes several."),
+    "seed": ("COLUMN", False, "The column of training seeds. A model is judged over all its seeds."),
     "cluster-by": ("COLUMN", False, "The column or field that groups related items, such as their passage."),
     "date": ("COLUMN", False, "The column that dates each result."),
     "family": ("COLUMN", False, "Keep each family's best model. Or give a pattern for names, as in '(.*)@'."),
     "where": ("COLUMN=VALUE", True, "Keep only these rows. != excludes them, and * matches any text."),
     "labels": ("FILE", False, "The true classes. The inputs are then predictions."),
-    "layout": (None, False, "Whether a wide table's columns are benchmarks or items."),
+    "layout": (None, False, "Whether a wide table's columns are benchmarks, items or models."),
+    "benchmarks": (
+        "FILE",
+        False,
+        "A table, TOML, YAML or JSON of each benchmark's n, chance, ceiling, scale and direction.",
+    ),
     "n": ("[NAME=]N", True, "The size of the test set."),
     "chance": ("[NAME=]X", True, "The accuracy of guessing: 0.25 or 25%."),
     "ceiling": ("[NAME=]X", True, "The best reachable accuracy. Default: 1."),
@@ -36,18 +43,41 @@ _FLAGS = {
 
 
 class ResultsCommand(click.Command):
+    """Lets --lower-is-better stand alone or take a benchmark's name, without taking an input as one.
+
+    The word after it is a name if the other inputs have a benchmark of that name, and otherwise an input.
+    """
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Let --lower-is-better stand alone or take a benchmark's name, without taking an input as one."""
+        args = list(args)
+        for at, (word, after) in enumerate(pairwise([*args, "-"])):
+            if word in _DIRECTIONS and (after.startswith("-") or _PATH.search(after)):
+                args[at] += "=*"
+        doubtful = [at for at, word in enumerate(args) if word in _DIRECTIONS]
+        if doubtful:
+            inputs = self.make_parser(ctx).parse_args(list(args))[0].get("inputs")
+            if not (isinstance(inputs, tuple | list) and inputs):  # then one of these words is the input
+                args[max(reversed(doubtful), key=lambda at: os.path.lexists(args[at + 1]))] += "=*"
+        ctx.meta[_ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
 
-        def is_name(word: str) -> bool:
-            return not (word.startswith("-") or os.path.exists(word) or _FILE_NAME.search(word))  # noqa: PTH110
+    def invoke(self, ctx: click.Context) -> Any:
+        from toprung.scores.options import UnknownBenchmarkError
 
-        following = [*args[1:], "-"][: len(args)]
-        explicit = [
-            f"{word}=*" if word in _DIRECTIONS and not is_name(after) else word
-            for word, after in zip(args, following, strict=True)
-        ]
-        return super().parse_args(ctx, explicit)
+        try:
+            return super().invoke(ctx)
+        except UnknownBenchmarkError as error:
+            args = ctx.meta[_ARGUMENTS]
+            places = [
+                at
+                for at, pair in enumerate(pairwise(args))
+                if pair[0] in _DIRECTIONS and pair[1] == error.name
+            ]
+            if error.flag not in _DIRECTIONS or not places or not os.path.lexists(error.name):
+                raise
+            args[places[0]] += "=*"
+        with self.make_context(ctx.info_name, args, ctx.parent) as again:
+            return self.invoke(again)
 
 
 def _by_name(flag: str, values: tuple[str, ...]) -> dict[str, Any]:

@@ -22,12 +22,16 @@ from toprung.cli.options import html_option, json_option
 def saturation(inputs: tuple[str, ...], html: Path | None, as_json: bool, **options: Any) -> None:
     """Can this benchmark still tell models apart?
 
-    INPUT is a leaderboard or per-item results: CSV, Markdown, xlsx, Parquet, JSON, JSONL or .npy, logs of
-    lm-evaluation-harness or Inspect, a folder of those, a study's folder, or - for standard input.
+    INPUT is a file, any folder above the files, or - for standard input. It may hold a leaderboard or
+    per-item results (CSV, Markdown, xlsx, Parquet, JSON, JSONL or .npy), a study, or the output of
+    lm-evaluation-harness, Inspect, HELM, lighteval, MTEB, SWE-bench, EvalPlus, every_eval_ever, BFCL,
+    promptfoo or AlpacaEval. For other JSON, name the fields with dotted paths.
     Columns and scales that no flag names are detected, and the output says what was assumed.
 
     \b
     toprung saturation leaderboard.csv --n 10000
+    toprung saturation logs/ --benchmarks suite.toml
+    toprung saturation report.json --model runs.model --score runs.test.accuracy
     toprung saturation predictions/ --labels labels.npy --html report.html
     toprung saturation --n 400
     """
@@ -38,7 +42,7 @@ def saturation(inputs: tuple[str, ...], html: Path | None, as_json: bool, **opti
     from toprung.render.html import check_page
 
     if html is not None:
-        check_page(html.expanduser(), paths_among(*inputs, options["labels"]))
+        check_page(html.expanduser(), paths_among(*inputs, options["labels"], options["benchmarks"]))
     result = judge_inputs(inputs, **as_keywords(options))
     # Printing thousands of benchmarks beside the JSON would take as long as judging them.
     report = headline_report(result) if as_json else saturation_report(result)

@@ -9,12 +9,14 @@ from toprung.datasets.locate import Dataset, one_dataset, open_dataset
 from toprung.design.ladder.folder import check_empty, source_paths
 from toprung.design.ladder.options import DEFAULT_KEEP, LadderOptions, ladder_options
 from toprung.design.ladder.result import Ladder
+from toprung.files.arguments import CHECKED_LATER, DATASETS, checked
 from toprung.files.ownership import check_outside
 from toprung.files.paths import Place, folders_of
 
 _SIZE_FOR_LARGE = 64  # for images that are large, or of mixed sizes
 
 
+@checked(dataset=DATASETS, seed=CHECKED_LATER)
 def harden(
     dataset: Place | Mapping[str, object],
     /,

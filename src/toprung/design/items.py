@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from numpy.typing import ArrayLike
 
 from toprung.datasets.locate import holds_images
 from toprung.errors import InputError, suggest
 from toprung.evaluation.result import as_plain
+from toprung.files.arguments import checked
 from toprung.files.ownership import check_output, check_outside, write_output
 from toprung.files.paths import Place
 from toprung.files.write import utf8
@@ -20,8 +21,9 @@ from toprung.phrases import some
 from toprung.render.export import csv_text
 from toprung.render.html import check_page, save_page
 from toprung.render.report import Report
-from toprung.scores.arguments import options_of
-from toprung.scores.read import Input, read
+from toprung.scores.arguments import SuiteInput, options_of, read_inputs
+from toprung.scores.options import Layout
+from toprung.scores.read import Input
 from toprung.scores.types import Responses
 
 if TYPE_CHECKING:
@@ -53,7 +55,8 @@ class ScoreKeywords(TypedDict, total=False):
     family: str | None
     where: str | Sequence[str] | Mapping[str, object]
     labels: Place | ArrayLike | None
-    layout: Literal["leaderboard", "items"] | None
+    layout: Layout | None
+    benchmarks: "SuiteInput | None"
     scale: float | str | Mapping[str, float | str] | None
     lower_is_better: bool | Mapping[str, bool] | None
 
@@ -86,7 +89,7 @@ def read_benchmark(
         raise InputError("No input was given. Give a file or folder of per-item results.")
     options = replace(options_of(**reading, **levels), whole_families=True)
     try:
-        found = read(inputs, options)
+        found = read_inputs(inputs, options)
     except InputError as error:
         if len(inputs) > 1 or not isinstance(inputs[0], Path) or not holds_images(str(inputs[0])):
             raise
@@ -154,12 +157,14 @@ class ItemList(ABC):
         header, rows = self._header_and_rows()
         return pd.DataFrame(rows, columns=list(header))
 
+    @checked()
     def save_csv(self, path: Place) -> None:
         """Write the list of items. It replaces an earlier list of toprung's, and no other file."""
         file = Path(path).expanduser()
         check_outputs(self._inputs, csv=file)
         write_output(file, utf8(csv_text(*self._header_and_rows())), _is_item_list)
 
+    @checked()
     def save_html(self, path: Place) -> None:
         """Write one offline page. It replaces an earlier page of toprung's, and no other file."""
         check_outputs(self._inputs, html=Path(path).expanduser())

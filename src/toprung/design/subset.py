@@ -31,6 +31,7 @@ from toprung.design.items import (
 )
 from toprung.design.subset_report import subset_report
 from toprung.errors import InputError
+from toprung.files.arguments import checked
 from toprung.files.paths import paths_among
 from toprung.phrases import counted, some
 from toprung.render.report import Report
@@ -125,6 +126,7 @@ class Subset(ItemList):
         return SUBSET_HEADER, [(item, weight, self.intercept, solved) for item, weight, solved in rows]
 
 
+@checked()
 def subset(
     inputs: "ScoresInput | Sequence[ScoresInput]",
     /,
@@ -139,8 +141,9 @@ def subset(
 
     Args:
         only: the benchmark's name, if the inputs hold several.
-        reading: `score`, `model`, `benchmark`, `item`, `where`, `labels`, `layout`, `scale` and
-            `lower_is_better`, as in `saturation`; and `family`, whose members are held out together.
+        reading: `score`, `model`, `benchmark`, `item`, `seed`, `cluster_by`, `where`, `labels`, `layout`,
+            `benchmarks`, `scale` and `lower_is_better`, as in `saturation`; and `family`, whose members are
+            held out together.
 
     Raises:
         InputError: naming the file, the place, the cause and the remedy.
@@ -148,7 +151,9 @@ def subset(
     check_keywords("subset", reading)
     size, listed = check_count("--size", size, 1), inputs_of(inputs, more)
     source, _ = read_benchmark(listed, only, reading)
-    return replace(select(source, size), _inputs=paths_among(*listed, reading.get("labels")))
+    return replace(
+        select(source, size), _inputs=paths_among(*listed, reading.get("labels"), reading.get("benchmarks"))
+    )
 
 
 def select(source: Responses, size: int) -> Subset:

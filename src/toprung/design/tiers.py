@@ -36,6 +36,7 @@ from toprung.design.tiers_report import tiers_report
 from toprung.errors import InputError
 from toprung.evaluation.judge import chance_of, judge, name_suspects
 from toprung.evaluation.result import Benchmark, Suspect, Verdict
+from toprung.files.arguments import EITHER, checked
 from toprung.files.paths import Place, folders_of, paths_among
 from toprung.render.report import Report
 from toprung.scores.arguments import ScoresInput, check_top, inputs_of
@@ -118,6 +119,7 @@ class Tiers(ItemList):
         return TIERS_HEADER, [(*vars(each).values(), suggested.get(each.item)) for each in self.estimates]
 
 
+@checked(inputs=EITHER)
 def tiers(
     inputs: "ScoresInput | Sequence[ScoresInput] | Mapping[str, object]",
     /,
@@ -143,8 +145,9 @@ def tiers(
         chance, ceiling, top: for each tier's verdict, as in `saturation`.
         images: read the input as an image dataset. By default its content decides.
         data_dirs, skip_bad: for an image dataset, as in `complexity`.
-        reading: `score`, `model`, `benchmark`, `item`, `where`, `labels`, `layout`, `scale` and
-            `lower_is_better`, as in `saturation`; and `family`, whose members are held out together.
+        reading: `score`, `model`, `benchmark`, `item`, `seed`, `cluster_by`, `where`, `labels`, `layout`,
+            `benchmarks`, `scale` and `lower_is_better`, as in `saturation`; and `family`, whose members are
+            held out together.
 
     Raises:
         InputError: naming the file, the place, the cause and the remedy.
@@ -166,7 +169,7 @@ def tiers(
     listed = inputs_of(inputs, more)
     source, best_possible = read_benchmark(listed, only, reading, chance=chance, ceiling=ceiling)
     graded = _grade_items(source, count, int(top), best_possible)
-    return replace(graded, _inputs=paths_among(*listed, reading.get("labels")))
+    return replace(graded, _inputs=paths_among(*listed, reading.get("labels"), reading.get("benchmarks")))
 
 
 def _is_set(value: object) -> bool:

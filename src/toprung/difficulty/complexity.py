@@ -11,6 +11,7 @@ from toprung.datasets.locate import Dataset, Datasets, dataset_name, open_datase
 from toprung.difficulty.profile import RULE, profile_of
 from toprung.difficulty.report import complexity_report, headline
 from toprung.errors import InputError, suggest
+from toprung.files.arguments import DATASETS, checked
 from toprung.files.paths import Place, folders_of, paths_among
 from toprung.files.strict_json import plain_data
 from toprung.render.html import save_page, to_notebook
@@ -63,6 +64,7 @@ class Complexity:
         """The names, easiest first. Ties stay in the order given."""
         return [each.name for each in _easiest_first(self.datasets)]
 
+    @checked()
     def __getitem__(self, which: int | str) -> MeasuredDataset:
         if isinstance(which, int):
             return self.datasets[which]
@@ -108,11 +110,13 @@ class Complexity:
             )
         return pd.DataFrame(rows)
 
+    @checked()
     def save_html(self, path: Place) -> None:
         """Write one page that needs no network. Raises InputError where it would replace a file of yours."""
         save_page(complexity_report(self), path, self._inputs)
 
 
+@checked(more=DATASETS)
 def complexity(
     datasets: Datasets,
     /,

@@ -11,11 +11,11 @@ from toprung.errors import InputError, suggest
 from toprung.evaluation.judge import judge
 from toprung.evaluation.result import Benchmark, as_plain
 from toprung.evaluation.saturation_report import headline, saturation_report
+from toprung.files.arguments import checked
 from toprung.files.paths import Place, paths_among
 from toprung.render.html import save_page, to_notebook
 from toprung.scores import options as given
-from toprung.scores.arguments import ScoresInput, check_top, inputs_of, options_of
-from toprung.scores.read import read
+from toprung.scores.arguments import ScoresInput, SuiteInput, check_top, inputs_of, options_of, read_inputs
 from toprung.stats.proportions import detectable_gap, detectable_z
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Saturation:
     resolution: DetectableGaps | None = None  # only when `n` was given without any results
     _inputs: tuple[Path, ...] = field(default=(), compare=False, kw_only=True)
 
+    @checked()
     def __getitem__(self, which: int | str) -> Benchmark:
         if isinstance(which, int):
             return self.benchmarks[which]
@@ -78,11 +79,13 @@ class Saturation:
             [{k: v for k, v in vars(each).items() if k not in left_out} for each in self.benchmarks]
         )
 
+    @checked()
     def save_html(self, path: Place) -> None:
         """Write one page that needs no network. Raises InputError where it would replace a file of yours."""
         save_page(saturation_report(self, page=True), path, self._inputs)
 
 
+@checked()
 def saturation(
     inputs: "ScoresInput | Sequence[ScoresInput]" = (),
     /,
@@ -98,6 +101,7 @@ def saturation(
     where: str | Sequence[str] | Mapping[str, object] = (),
     labels: Place | ArrayLike | None = None,
     layout: given.Layout | None = None,
+    benchmarks: "SuiteInput | None" = None,
     n: int | Mapping[str, int] | None = None,
     chance: float | str | Mapping[str, float | str] | None = None,
     ceiling: float | str | Mapping[str, float | str] | None = None,
@@ -112,11 +116,17 @@ def saturation(
 
     Args:
         score: the columns, metrics or scorers to judge. By default they are detected.
-        model, benchmark, item, date: the columns with those roles. By default they are detected.
+        model, benchmark, item, date: the columns with those roles. By default they are detected. In nested
+            JSON, these and `score` are dotted paths.
+        seed: the column of training seeds. A model's seeds are runs of one model.
+        cluster_by: the column or field that groups related items, such as their passage.
         family: keep only the best of each family: a column, or a regular expression for models' names.
         where: rows to keep, as `{"split": "test"}` or `["split=test", "flagged!=true"]`.
-        labels: the true classes. The inputs are then predictions.
-        layout: whether a wide table's columns are benchmarks or items.
+        labels: the true classes. The inputs are then predictions. pandas objects are matched by their index.
+        layout: whether a wide table's columns are benchmarks ("leaderboard"), "items" or models
+            ("models-across").
+        benchmarks: a suite file, a mapping or a DataFrame that gives benchmarks their `n`, `chance`,
+            `ceiling`, `scale` and `lower_is_better`. Those keywords win over it.
         n: the size of the test set.
         chance, ceiling: the accuracy of guessing, and the best that can be reached.
         scale: "percent", "fraction", "none" or the perfect score.
@@ -142,6 +152,7 @@ def saturation(
         where=where,
         labels=labels,
         layout=layout,
+        benchmarks=benchmarks,
         n=n,
         chance=chance,
         ceiling=ceiling,
@@ -153,11 +164,13 @@ def saturation(
         if list(options.n.values) != [given.EVERY]:
             raise InputError("Give a file or folder of results, or --n alone to see what n items can detect.")
         return Saturation((), resolution=DetectableGaps.of(options.n.values[given.EVERY]))
-    reading = read(listed, options)
+    reading = read_inputs(listed, options)
     pairs = zip(reading.sources, reading.ceilings, strict=True)
-    benchmarks = [judge(source, top=int(top), ceiling=limit) for source, limit in pairs]
-    benchmarks.sort(key=_most_saturated_first)
-    return Saturation(tuple(benchmarks), tuple(reading.warnings), _inputs=paths_among(*listed, labels))
+    judged = [judge(source, top=int(top), ceiling=limit) for source, limit in pairs]
+    judged.sort(key=_most_saturated_first)
+    return Saturation(
+        tuple(judged), tuple(reading.warnings), _inputs=paths_among(*listed, labels, benchmarks)
+    )
 
 
 def _most_saturated_first(benchmark: Benchmark) -> tuple[int, float]:

@@ -1,25 +1,24 @@
 """Check and parse the arguments that the public functions for results share."""
 
-import math
 import os
-import sys
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeAlias, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from toprung.errors import InputError
-from toprung.files.cells import parse_count, parse_numbers
-from toprung.scores.options import EVERY, Condition, Layout, PerBenchmark, ReadOptions, parse_level
-from toprung.scores.read import Input
+from toprung.scores.alignment import aligned, is_pandas
+from toprung.scores.options import EVERY, PARSERS, Condition, Layout, PerBenchmark, ReadOptions
+from toprung.scores.read import Input, LoadedScores, read
+from toprung.scores.suite_file import read_suite
 
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
+SuiteInput: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame"
 ScoresInput: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | NDArray[Any]"
 
 
@@ -30,7 +29,7 @@ def inputs_of(inputs: "ScoresInput | Sequence[ScoresInput]", more: Sequence[Scor
 
 def options_of(
     *,
-    score: str | Sequence[str] = (),
+    score: str | Sequence[str] | None = (),
     model: str | None = None,
     benchmark: str | None = None,
     item: str | Sequence[str] | None = None,
@@ -38,9 +37,10 @@ def options_of(
     cluster_by: str | None = None,
     date: str | None = None,
     family: str | None = None,
-    where: str | Sequence[str] | Mapping[str, object] = (),
+    where: str | Sequence[str] | Mapping[str, object] | None = (),
     labels: str | os.PathLike[str] | ArrayLike | None = None,
     layout: Layout | None = None,
+    benchmarks: "SuiteInput | None" = None,
     n: int | Mapping[str, int] | None = None,
     chance: float | str | Mapping[str, float | str] | None = None,
     ceiling: float | str | Mapping[str, float | str] | None = None,
@@ -50,49 +50,77 @@ def options_of(
     """Parse the keywords of `saturation`, which documents them."""
     if layout not in (None, *get_args(Layout)):
         raise InputError(f"--layout is '{layout}'. Choose from: {', '.join(get_args(Layout))}.")
+    suite = {} if benchmarks is None else read_suite(benchmarks)
     return ReadOptions(
-        score=(score,) if isinstance(score, str) else tuple(score),
+        score=(score,) if isinstance(score, str) else tuple(() if score is None else score),
         model=model,
         benchmark=benchmark,
-        item=(item,) if isinstance(item, str) else tuple(item or ()),
+        item=(item,) if isinstance(item, str) else tuple(() if item is None else item),
         seed=seed,
         cluster_by=cluster_by,
         date=date,
         family=family,
-        where=_conditions(where),
+        where=() if where is None else _conditions(where),
         labels=None if labels is None else _labels(labels),
         layout=layout,
-        n=_per_benchmark(n, _parse_size),
-        chance=_per_benchmark(chance, partial(parse_level, "--chance")),
-        ceiling=_per_benchmark(ceiling, partial(parse_level, "--ceiling")),
-        scale=_per_benchmark(scale, _parse_scale),
-        lower_is_better=_per_benchmark(lower_is_better, bool),
+        suite_file=Path(benchmarks).expanduser().resolve()
+        if isinstance(benchmarks, str | os.PathLike)
+        else None,
+        n=_per_benchmark("n", n, suite),
+        chance=_per_benchmark("chance", chance, suite),
+        ceiling=_per_benchmark("ceiling", ceiling, suite),
+        scale=_per_benchmark("scale", scale, suite),
+        lower_is_better=_per_benchmark("lower_is_better", lower_is_better, suite),
     )
+
+
+def read_inputs(inputs: Sequence[Input], options: ReadOptions) -> LoadedScores:
+    """`read`, with pandas objects matched by their index, and warnings about the suite file."""
+    if options.labels is not None:
+        inputs, labels = aligned(list(inputs), options.labels)
+        options = replace(options, labels=_as_classes(labels) if isinstance(labels, np.ndarray) else labels)
+    found = read(inputs, options)
+    about_suite = options.suite_warnings([source.name for source in found.sources])
+    return replace(found, warnings=[*found.warnings, *about_suite])
 
 
 def _input(value: Any) -> Input:
     if isinstance(value, str | os.PathLike):
         return Path(value).expanduser()
-    pandas = sys.modules.get("pandas")  # slow to import, and already imported if `value` is a DataFrame
-    if pandas is not None and isinstance(value, pandas.Series):
-        value = value.to_frame(value.name or "score")
-    if isinstance(value, np.ndarray) or (pandas is not None and isinstance(value, pandas.DataFrame)):
-        return value
-    raise InputError(
-        f"A {type(value).__name__} cannot be read as results. Give a path, a DataFrame or a NumPy array."
-    )
+    if is_pandas(value):
+        value = value.to_frame(value.name or "score") if value.ndim == 1 else value
+    elif isinstance(value, np.ma.MaskedArray):  # masked cells are missing
+        is_numeric = value.dtype.kind in "biuf"
+        value = value.astype(np.float64).filled(np.nan) if is_numeric else value.astype(str).filled("")
+    elif isinstance(value, np.ndarray):
+        value = np.asarray(value)  # a subclass such as np.matrix has arithmetic of its own
+    else:
+        raise InputError(
+            f"`inputs`: a {type(value).__name__} cannot be read as results. "
+            "Give a path, a DataFrame or a NumPy array."
+        )
+    return cast("Input", value)
 
 
-def _labels(labels: str | os.PathLike[str] | ArrayLike) -> Path | NDArray[Any]:
-    if isinstance(labels, str | os.PathLike):
-        return Path(labels).expanduser()
-    array = np.asarray(labels)
+def _labels(labels: Any) -> Any:
+    """A path or an array. A pandas object stays as it is, until it is aligned with the predictions."""
+    if isinstance(labels, str | os.PathLike | np.ma.MaskedArray):
+        return _input(labels)
+    return labels if is_pandas(labels) else _as_classes(labels)
+
+
+def _as_classes(labels: ArrayLike) -> NDArray[Any]:
+    try:
+        array = np.asarray(labels)
+    except ValueError:
+        raise InputError("`labels`: its rows differ in length. Give one class for each item.") from None
     return array.astype(str) if array.dtype.kind == "O" else array
 
 
-def _per_benchmark(value: object, parse: Callable[[Any], T]) -> PerBenchmark[T]:
+def _per_benchmark(option: str, value: object, suite: Mapping[str, Mapping[str, Any]]) -> PerBenchmark[Any]:
     by_name = value if isinstance(value, Mapping) else {} if value is None else {EVERY: value}
-    return PerBenchmark({str(name): parse(each) for name, each in by_name.items()})
+    parsed = {str(name): PARSERS[option](f"--{option}", each) for name, each in by_name.items()}
+    return PerBenchmark(parsed, suite.get(option, {}))
 
 
 def _conditions(where: str | Sequence[str] | Mapping[str, object]) -> tuple[Condition, ...]:
@@ -108,23 +136,6 @@ def _conditions(where: str | Sequence[str] | Mapping[str, object]) -> tuple[Cond
 def check_top(top: object) -> None:
     if not isinstance(top, int | np.integer) or top < 2:
         raise InputError(f"--top is {top}, but a frontier needs at least 2 models. Give 2 or more.")
-
-
-def _parse_size(value: object) -> int:
-    size = None if isinstance(value, float) and not value.is_integer() else parse_count(str(value))
-    if size is None:
-        raise InputError(f"--n: '{value}' is not a number of test items. Give a whole number, 1 or more.")
-    return size
-
-
-def _parse_scale(value: object) -> float:
-    named = {"fraction": 1.0, "percent": 100.0, "none": math.inf}
-    perfect = named.get(str(value).lower()) or float(parse_numbers([str(value)]).values[0])
-    if not perfect > 0:
-        raise InputError(
-            f"--scale: '{value}' is not a scale. Give percent, fraction, none, or the perfect score."
-        )
-    return perfect
 
 
 def _parse_condition(text: str) -> Condition:

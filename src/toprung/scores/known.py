@@ -38,6 +38,8 @@ _TABLE = [
     (KnownBenchmark("SWE-bench Verified", 500), ""),
     (KnownBenchmark("IFEval", 541), ""),
     (KnownBenchmark("GPQA", None, 0.25), ""),
+    (KnownBenchmark("GPQA Extended", 546, 0.25), ""),
+    (KnownBenchmark("GPQA Main", 448, 0.25), ""),
     (KnownBenchmark("GPQA Diamond", 198, 0.25), ""),
     (KnownBenchmark("MuSR", 756, 0.344), ""),
     (KnownBenchmark("HellaSwag", 10_042, 0.25), ""),
@@ -53,7 +55,8 @@ _TABLE = [
     (KnownBenchmark("TruthfulQA", 817), ""),
     (KnownBenchmark("Arena-Hard", 500), ""),
     # The Open LLM Leaderboard's own mixes of subtasks, known by its spelling of their columns.
-    (KnownBenchmark("GPQA Raw", 1_192, 0.25), ""),
+    # It pools 1,192 answers, but diamond lies within main, and main within extended.
+    (KnownBenchmark("GPQA Raw", 546, 0.25), ""),
     (KnownBenchmark("BBH Raw", 5_761), ""),
 ]
 _BY_KEY = {key: known for known, others in _TABLE for key in (words.key(known.name), *others.split())}

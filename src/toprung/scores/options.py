@@ -1,42 +1,61 @@
 """The user's options for reading results, parsed. `arguments.options_of` builds them."""
 
+import difflib
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from numpy.typing import NDArray
 
 from toprung.errors import InputError, suggest
 from toprung.files import words
-from toprung.files.cells import parse_numbers
+from toprung.files.cells import parse_count, parse_numbers
+from toprung.phrases import some
 from toprung.scores.known import known_benchmark
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 EVERY = "*"
 Layout = Literal["leaderboard", "items", "models-across"]
 
 
+class UnknownBenchmarkError(InputError):
+    """A flag names a benchmark that the input lacks."""
+
+    def __init__(self, message: str, flag: str = "", name: str = "") -> None:
+        super().__init__(message)
+        self.flag, self.name = flag, name
+
+
 @dataclass(frozen=True)
 class PerBenchmark(Generic[T]):
     """An option's values by benchmark name. The value under EVERY is for all the others."""
 
-    values: Mapping[str, T] = field(default_factory=dict)
+    values: Mapping[str, T] = field(default_factory=dict)  # from its flag
+    in_suite: Mapping[str, T] = field(default_factory=dict)  # from the suite file, where the flag is silent
 
     def get(self, names: Iterable[str]) -> T | None:
         """The value for the benchmark that goes by `names`, the most exact name first."""
-        by_key = {words.key(name): value for name, value in self.values.items() if name != EVERY}
-        return next((by_key[key] for key in _keys(names) if key in by_key), self.values.get(EVERY))
+        keys = [*_keys(names), EVERY] if self.values or self.in_suite else []
+        return next((given[key] for given in self._by_key for key in keys if key in given), None)
+
+    @cached_property
+    def _by_key(self) -> list[dict[str, T]]:
+        return [{words.key(k): v for k, v in given.items()} for given in (self.values, self.in_suite)]
 
     def check_names(self, flag: str, names: list[str]) -> None:
         keys = set(_keys(names))
         for name in self.values:
             if name != EVERY and words.key(name) not in keys:
-                raise InputError(
-                    f"{flag} names '{name}', but there is no such benchmark. {suggest(name, names)}"
-                )
+                message = f"{flag} names '{name}', but there is no such benchmark. {suggest(name, names)}"
+                raise UnknownBenchmarkError(message, flag, name)
 
 
 def _keys(names: Iterable[str]) -> list[str]:
@@ -83,7 +102,8 @@ class ReadOptions:
     family: str | None = None
     whole_families: bool = False  # keep every member and name its family, instead of keeping the best
     where: tuple[Condition, ...] = ()
-    labels: Path | NDArray[Any] | None = None
+    labels: "Path | NDArray[Any] | pd.DataFrame | None" = None
+    suite_file: Path | None = None  # resolved; it holds no results, even if it lies among them
     layout: Layout | None = None
     n: PerBenchmark[int] = field(default_factory=PerBenchmark)
     chance: PerBenchmark[Level] = field(default_factory=PerBenchmark)
@@ -94,8 +114,27 @@ class ReadOptions:
     lower_is_better: PerBenchmark[bool] = field(default_factory=PerBenchmark)
 
     def check_names(self, names: list[str]) -> None:
-        for name in ("n", "chance", "ceiling", "scale", "lower_is_better"):
+        for name in PARSERS:
             getattr(self, name).check_names("--" + name.replace("_", "-"), names)
+
+    def suite_warnings(self, names: list[str]) -> list[str]:
+        """Warn if no entry of the suite file is for one of the benchmarks `names`, or one nearly is."""
+        entries = {words.key(name): name for option in PARSERS for name in getattr(self, option).in_suite}
+        # A name may end in a setting or a regime, in brackets, which the entry need not have.
+        keys = {name: set(_keys([name, name.partition(" (")[0]])) for name in names}
+        unused = sorted(entries.keys() - set().union(*keys.values()) - {EVERY})
+        warnings = [
+            f"--benchmarks lists '{entries[near]}', which is not applied to '{name}'. "
+            "If they are the same, spell it as the results do."
+            for name in names
+            if keys[name].isdisjoint(entries)
+            for near in difflib.get_close_matches(words.key(name), unused, n=1, cutoff=0.8)
+        ]
+        if entries and len(unused) == len(entries) and not warnings:
+            return [
+                f"--benchmarks lists none of these benchmarks: {some(names)}. Spell them as they are here."
+            ]
+        return warnings[:5]
 
 
 def parse_level(flag: str, value: object) -> Level:
@@ -104,6 +143,33 @@ def parse_level(flag: str, value: object) -> Level:
     if not number.values[0] >= 0:
         raise InputError(f"{flag}: '{value}' is not a score. Give a fraction such as 0.25, or 25%.")
     return Level(float(number.values[0]), bool(number.in_percent[0]))
+
+
+def _parse_size(flag: str, value: object) -> int:
+    size = None if isinstance(value, float) and not value.is_integer() else parse_count(str(value))
+    if size is None:
+        raise InputError(f"{flag}: '{value}' is not a number of test items. Give a whole number, 1 or more.")
+    return size
+
+
+def _parse_scale(flag: str, value: object) -> float:
+    named = {"fraction": 1.0, "percent": 100.0, "%": 100.0, "none": math.inf}
+    perfect = named.get(str(value).lower()) or float(parse_numbers([str(value)]).values[0])
+    if not perfect > 0:
+        raise InputError(
+            f"{flag}: '{value}' is not a scale. Give percent, fraction, none, or the perfect score."
+        )
+    return perfect
+
+
+# The options that may differ between benchmarks. A parser takes how errors name the value, and the value.
+PARSERS: dict[str, Callable[[str, Any], Any]] = {
+    "n": _parse_size,
+    "chance": parse_level,
+    "ceiling": parse_level,
+    "scale": _parse_scale,
+    "lower_is_better": lambda flag, value: bool(value),
+}
 
 
 def _matches(text: str, wanted: str) -> bool:

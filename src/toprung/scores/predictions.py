@@ -1,6 +1,10 @@
 """Models' predicted classes, compared with the true labels (--labels)."""
 
+import os
 import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,20 +17,38 @@ from toprung.phrases import some
 from toprung.scores.input_file import InputFile
 from toprung.scores.raw import ModelRow, RawScores, check_size, item_ids
 from toprung.scores.readers.arrays import NamedArray
-from toprung.scores.readers.json_tables import json_sheet
+from toprung.scores.readers.json_tables import (
+    is_records,
+    records_sheet,
+    rows_of_columns,
+    rows_sheet,
+    split_rows,
+    whole_document,
+)
 from toprung.scores.tables.sheet import Sheet
+
+_KIND_OF_FILE = "predictions?|preds?|probs|probabilities|logits"
+_SEED = re.compile(
+    rf"(?:(?:{_KIND_OF_FILE})[-_.])?(seed|run)?[-_= ]?(\d{{1,10}})(?:[-_.](?:{_KIND_OF_FILE}))?"
+)
 
 
 def parse_json(file: InputFile) -> NamedArray | Sheet:
     """A list of classes or of probabilities, or an object of them by item id. Anything else is a table."""
-    whole = list(file.json_records()) if file.is_json_lines else file.json
+    whole = whole_document(file)
     document = whole
+    if isinstance(document, dict) and (rows := split_rows(document)) is not None:
+        return rows_sheet(file.label, rows)
     if isinstance(document, dict) and len(document) == 1 and isinstance(next(iter(document.values())), list):
         (document,) = document.values()
     ids = list(document) if isinstance(document, dict) else None
     values = list(document.values()) if isinstance(document, dict) else document
-    if not isinstance(values, list) or not values or any(isinstance(value, dict) for value in values):
-        return json_sheet(file.label, whole)
+    if (
+        not isinstance(values, list)
+        or not values
+        or any(isinstance(v, dict) or is_records(v) for v in values)
+    ):
+        return _json_table(file.label, whole)
     try:
         array = np.array(values)
     except ValueError:
@@ -36,6 +58,18 @@ def parse_json(file: InputFile) -> NamedArray | Sheet:
     if array.dtype.kind == "O":
         array = np.array([cell_text(value) for value in array.ravel()]).reshape(array.shape)
     return NamedArray(file.label, file.stem, array, ids)
+
+
+def _json_table(label: str, document: Any) -> Sheet:
+    """Records, alone or under one key; an object for each column; or an object for each item."""
+    values = list(document.values()) if isinstance(document, dict) else [document]
+    if len(tables := list(filter(is_records, values))) == 1:
+        return records_sheet(label, tables[0])
+    if not is_records(values):
+        raise InputError(f"{label}: the JSON holds no classes. Give a list with a class for each item.")
+    if any(words.key(name) in {*words.KEY_COLUMNS, *words.PREDICTION, *words.LABEL} for name in document):
+        return records_sheet(label, rows_of_columns(document))
+    return records_sheet(label, ({"id": item} | record for item, record in document.items()))
 
 
 def classes_in_sheet(sheet: Sheet, wanted: tuple[str, ...], items: int | None) -> NamedArray:
@@ -164,6 +198,31 @@ def _check_order(files: list[NamedArray], labels: NamedArray) -> list[str]:
     return []
 
 
+def _seeded_runs(files: list[NamedArray]) -> dict[int, tuple[str, str]]:
+    """The model and seed of each file laid out as ARM/SEED.npy or ARM/SEED/preds.npy, by its position."""
+    paths = {at: Path(each.label).absolute() for at, each in enumerate(files) if Path(each.label).suffix}
+    if len({path.anchor for path in paths.values()}) != 1:
+        return {}
+    root = os.path.commonpath([path.parent for path in paths.values()])
+    found = {}
+    for at, path in paths.items():
+        *folders, stem = path.with_name(Path(path.name.removesuffix(".gz")).stem).relative_to(root).parts
+        if folders and (match := _SEED.fullmatch(stem.lower())):
+            found[at] = ("/".join(folders), "", match)
+        elif len(folders) > 1 and (match := _SEED.fullmatch(folders[-1].lower())):
+            found[at] = ("/".join(folders[:-1]), stem, match)
+    # Bare numbers may be sizes (resnet/18, vgg/16), which arms do not share, or round numbers of steps.
+    bare = Counter(int(seed) for _, seed in {(arm, m[2]) for arm, _, m in found.values() if not m[1]})
+    are_seeds = bool(bare) and max(bare.values()) > 1 and (max(bare) == 0 or any(seed % 500 for seed in bare))
+    has_one_stem = len({stem for _, stem, _ in found.values()} - {""}) < 2
+    runs = {
+        at: (arm if has_one_stem or not stem else f"{arm}/{stem}", str(int(match[2])))
+        for at, (arm, stem, match) in found.items()
+        if match[1] or are_seeds
+    }
+    return runs if len(set(runs.values())) == len(runs) else {}
+
+
 def score_predictions(name: str, files: list[NamedArray], labels: NamedArray) -> RawScores:
     """The benchmark `name`: for each model in `files`, whether it got each item right."""
     truth = labels.array.argmax(axis=1) if _is_probabilities(labels.array) else labels.array
@@ -180,8 +239,11 @@ def score_predictions(name: str, files: list[NamedArray], labels: NamedArray) ->
     numbers = {text: at for at, text in enumerate(dict.fromkeys(classes))}
     given = np.array([numbers[text] for text in classes], dtype=np.int32)[places]
     names, rows, warnings = [], [], _check_order(files, labels)
-    for predicted in files:
-        for model, chosen in _models(predicted, labels, classes):
+    runs, seeds = _seeded_runs(files), []
+    for at, predicted in enumerate(files):
+        arm, seed = runs.get(at, (predicted.name, None))
+        for model, chosen in _models(replace(predicted, name=arm), labels, classes):
+            seeds.append(seed if model == arm else None)
             texts, places = _class_names(chosen)
             unknown = sorted(set(texts) - set(classes) - {""})
             if unknown and not set(texts) & set(classes):
@@ -205,19 +267,20 @@ def score_predictions(name: str, files: list[NamedArray], labels: NamedArray) ->
     return RawScores(
         name=name,
         label=files[0].label,
-        models=list(map(ModelRow, _without_suffix(names))),
+        models=[
+            ModelRow(model, seed=seed) for model, seed in zip(_without_suffix(names), seeds, strict=True)
+        ],
         items=range(len(given)) if labels.ids is None else item_ids(labels.ids),
         values=values,
         predictions=predictions,
         labels=given,
         classes=tuple(item_ids([text])[0] for text in numbers),
+        notes=("Each folder is read as a model, and the numbers in it as its seeds.",) if any(seeds) else (),
         warnings=tuple(warnings[:5]),
     )
 
 
 def _without_suffix(names: list[str]) -> list[str]:
     """The names without an ending such as _predictions, if they all have one."""
-    found = [
-        re.fullmatch(r"(.+)[-_. /](predictions?|preds?|probs|probabilities|logits)", name) for name in names
-    ]
+    found = [re.fullmatch(rf"(.+)[-_. /]({_KIND_OF_FILE})", name) for name in names]
     return [match[1] for match in found if match] if all(found) else names

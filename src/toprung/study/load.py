@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toprung.errors import InputError, suggest
+from toprung.files.arguments import WHOLE, checked
 from toprung.models import model_name, with_file
 from toprung.store.record import Epoch
 from toprung.store.stages import read_predictions, whole_record
@@ -105,6 +106,7 @@ class StudyResults:
         """The content of results.json."""
         return self._results.to_json()
 
+    @checked(seed=WHOLE)
     def model(
         self, model: str, *, regime: str | None = None, dataset: str | None = None, seed: int | None = None
     ) -> "nn.Module":
@@ -123,6 +125,7 @@ class StudyResults:
             reference, whole_record(self._results.store, run.stage).spec, self._results.store
         )
 
+    @checked()
     def normalisation(
         self, dataset: str | None = None, *, model: str | None = None
     ) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -131,6 +134,7 @@ class StudyResults:
         found = self._results.records[run.stage].outcomes[-1].normalisation
         return (found.mean * 3)[:3], (found.std * 3)[:3]
 
+    @checked(seed=WHOLE)
     def predictions(
         self, model: str, *, regime: str | None = None, dataset: str | None = None, seed: int | None = None
     ) -> "DataFrame":
@@ -166,6 +170,7 @@ class StudyResults:
         return runs[0]
 
 
+@checked()
 def load_results(folder: str | os.PathLike[str]) -> StudyResults:
     """Open the output folder of a study, finished or not."""
     return StudyResults(collect(Path(folder).expanduser()))

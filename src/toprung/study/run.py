@@ -11,6 +11,7 @@ from rich.console import Console
 from toprung.execution.executor import Executor, TaskGraph
 from toprung.execution.job import Job
 from toprung.execution.update import executor_factory, prepare_store, scoring_nodes, training_nodes
+from toprung.files.arguments import WHOLE, checked
 from toprung.files.paths import Place
 from toprung.phrases import counted
 from toprung.render.terminal import open_console
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("toprung")
 
 
+@checked(train_size=WHOLE)
 def run_study(
     study: Place | Mapping[str, Any],
     *,

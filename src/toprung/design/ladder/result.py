@@ -16,6 +16,7 @@ from toprung.design.ladder.folder import check_page_beside
 from toprung.design.ladder.report import headline, ladder_report
 from toprung.design.ladder.search import StopReason
 from toprung.evaluation.result import Benchmark
+from toprung.files.arguments import checked
 from toprung.files.paths import Place
 from toprung.files.strict_json import plain_data
 from toprung.render.html import save_page
@@ -138,6 +139,7 @@ class Ladder:
             for rung in self.steps
         )
 
+    @checked()
     def save_html(self, path: Place) -> None:
         """Write one offline page. It replaces an earlier page of toprung's, and no other file."""
         check_page_beside(Path(path).expanduser(), self.folder, self._inputs)
