@@ -9,8 +9,8 @@ import os
 import posixpath
 import re
 import stat
+import sys
 import tarfile
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +21,13 @@ from typing import IO, NamedTuple, cast
 from toprung.errors import InputError
 from toprung.files.write import writing
 
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:  # the same zipfile, which also reads Zstandard members
+    from backports.zstd import ZstdError, zipfile
+
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
 # Compressed data may expand to MOST_UNZIP_RATIO times its size, or to a fixed allowance if that is more.
@@ -30,7 +37,10 @@ FREELY_UNPACKED = 1 << 30  # the allowance on disk
 MOST_BYTES = 1 << 30  # of a file that is read into memory, before and after unzipping
 MOST_MEMBERS = 10_000_000
 
-_DAMAGE = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_DAMAGE = (
+    *(OSError, EOFError, ValueError),
+    *(zlib.error, lzma.LZMAError, ZstdError, zipfile.BadZipFile, tarfile.TarError),
+)
 _ZIP_UTF8_FLAG = 0x800
 
 
@@ -79,6 +89,18 @@ def open_zip(data: bytes, label: str) -> zipfile.ZipFile:
     if sum(member.file_size for member in archive.infolist()) > unzip_limit(len(data)):
         raise unzips_too_far(label)
     return archive
+
+
+def member_pieces(archive: zipfile.ZipFile, name: str, label: str) -> Iterator[bytes]:
+    """The bytes of a member of what `open_zip` gave, a little at a time, so that a caller may stop early."""
+    try:
+        with reading(label), archive.open(name) as member:
+            # Small reads, because zipfile expands all that it reads before cutting it to the declared size.
+            yield from iter(partial(member.read1, 4096), b"")
+    except RuntimeError as error:  # zipfile's error for both causes
+        raise InputError(
+            f"{label} has a password, or is packed in a way that Python cannot read. Pack it again."
+        ) from error
 
 
 def unzip_limit(zipped_size: int) -> int:
