@@ -63,7 +63,8 @@ def _read(file: InputFile, archive: EvalArchive | None, options: ReadOptions) ->
         status = log.get("status", "success")
         # A sample that was run again is logged again, and the later one counts.
         samples = list({(s["id"], s.get("epoch", 1)): s for s in log.get("samples") or ()}.values())
-        samples.sort(key=lambda sample: sample.get("epoch") or 1)
+        # They are logged as they finish, and a question that is asked twice is paired by its order.
+        samples.sort(key=lambda s: (s.get("epoch") or 1, isinstance(s["id"], str), s["id"]))
         if any(map(_scores_of, samples)):
             raw = _from_samples(label, log, samples, archive, options)
         elif status != "success" and not inspect_scores.totals_of(log):
@@ -276,25 +277,21 @@ def _with_questions(
 ) -> RawScores:
     """Add each item's hash, text, category and cluster."""
     first = {sample["id"]: sample for sample in reversed(samples)}
-    hashes, texts, fields = {}, [], []
+    hashes, texts, fields = [], [], []
     for item in (items := raw.items or ()):
         sample = first[item]
         if archive:
             cluster = str(object_at(sample, "metadata").get(cluster_by or "", "..."))
             is_cut = cluster.endswith("...") or cluster.startswith("Key removed from summary")
             sample = archive.sample(sample, whole=bool(cluster_by) and is_cut)
-        text, hashes[item] = _question(sample)
+        text, digest = _question(sample)
+        hashes.append(digest)
         texts.append(text[: logged_items.TEXT_LENGTH])
         fields.append(object_at(sample, "metadata"))
-    # Samples are logged as they finish, so repeats of a question are numbered by id.
-    by_id = sorted(items, key=lambda item: (len(str(item)), str(item)))
-    numbered = dict(
-        zip(by_id, logged_items.distinct_hashes([hashes[item] for item in by_id]) or (), strict=False)
-    )
     pairs = zip(items, fields, strict=True)
     return replace(
         raw,
-        hashes=[numbered[item] for item in items] if numbered else None,
+        hashes=logged_items.usable_hashes(hashes),
         texts=texts if any(texts) else None,
         categories=logged_items.categories_in(fields),
         clusters=logged_items.clusters_in(raw.label, cluster_by, pairs) if cluster_by else None,

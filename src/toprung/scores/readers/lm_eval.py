@@ -44,12 +44,11 @@ def _total(file: InputFile, run: Run, task: TaskScore, options: ReadOptions) -> 
     place = f"{file.label}, task '{task.name}'"
     scaled = rescale(numbers, metric.partition(",")[0], (task.name,), options, lambda _: place)
     model = run.model_name(file.stem or "model")
+    run_id = str(file.path.parent.resolve() / file.path.name) if file.path else None  # as its samples give it
     raw = RawScores(
         name=task.name,
         label=file.label,
-        models=[
-            ModelRow(model, n=task.n, run=file.label, setting=run.setting(task), is_part=run.is_part(task))
-        ],
+        models=[ModelRow(model, n=task.n, run=run_id, setting=run.setting(task), is_part=run.is_part(task))],
         values=scaled.values,
         metric=metric,
         perfect=scaled.perfect,
@@ -62,20 +61,22 @@ def _total(file: InputFile, run: Run, task: TaskScore, options: ReadOptions) -> 
 
 
 def _describe_group(raw: RawScores, run: Run, task: TaskScore, options: ReadOptions) -> RawScores:
-    raw = raw.note(f"The score combines {counted(len(task.leaves), 'subtask')}.")
-    remedy = "Only totals are compared; --where task=NAME judges one subtask."
+    raw = raw.note(
+        f"The score combines {counted(len(task.leaves), 'subtask')}; --where task=NAME judges one."
+    )
     if task.overlaps:
         return raw.warn(
-            f"The subtasks of {task.name} ask the same questions, so its test size counts each once. {remedy}"
+            f"The subtasks of {task.name} ask the same questions, so its test size counts each once. "
+            "--where task=NAME judges one of them."
         )
     if task.is_weighted:
         return raw
-    raw = raw.note(f"The group's own score is used, which does not weight its subtasks by size. {remedy}")
+    raw = raw.note("The group's own score is used, which does not weight its subtasks by size.")
     # The variance of a plain mean of k subtasks is that of one test of k^2 / sum(1 / size) items.
     worth = round(len(task.leaves) ** 2 / sum(1 / (run.size(leaf) or 1) for leaf in task.leaves))
     if task.n and worth < 0.9 * task.n and options.n.get([task.name]) is None:
         return raw.warn(
             f"{task.name} does not weight its subtasks by size, so its {task.n:,} items are only as precise "
-            f"as about {worth:,}. Give --n {task.name}={worth} to test at that size."
+            f"as about {worth:,} (--n {task.name}={worth} sets that size)."
         )
     return raw

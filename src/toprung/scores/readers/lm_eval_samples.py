@@ -56,15 +56,11 @@ def _is_sample(record: Any) -> bool:
 
 
 def read_samples(file: InputFile, options: ReadOptions) -> list[RawScores]:
-    """The items, under the name of their task or of the group that stands for it.
-
-    Nothing, if pooling them would not give that group's score: the results file then gives it.
-    """
+    """The items, under the name of their task or of the group that stands for it."""
     origin, conditions = _origin(file), task_conditions(options)
     tasks, skipped = origin.run.chosen(options)
     if owners := [task for task in tasks if origin.task in task.leaves]:
-        pooled = [task for task in owners if task.is_weighted and not task.overlaps]
-        return [_items(file, origin, task.name, task, options) for task in pooled]
+        return [_items(file, origin, task.name, task, options) for task in owners]
     if conditions and origin.task in origin.run.results and origin.task not in skipped:
         return []
     barred = [each for each in conditions if not each.equal]
@@ -79,7 +75,6 @@ def _origin(file: InputFile) -> _Origin:
         return _Origin(task, Run({}), "model", None)
     folder = file.path.parent.resolve()
     name = _results_by_stamp(folder, folder.stat().st_mtime_ns).get(stamp) if stamp else "results.json"
-    run, fallback = Run({}), folder.name if named else file.stem
     if name and (path := folder / name).is_file():
         beside = _load_run(path, path.stat().st_mtime_ns, path.stat().st_size)
         # Before 0.4.3, samples were named after the model's arguments and the task.
@@ -87,8 +82,8 @@ def _origin(file: InputFile) -> _Origin:
         if not named and (old := file.stem.removeprefix(f"{arguments}_")) in beside.results:
             task, stamp = old, "results"
         if beside.results and (named or stamp):
-            run, fallback = beside, Path(name.removesuffix(".gz")).stem
-    return _Origin(task, run, run.model_name(fallback), f"{folder}/{stamp}" if named or stamp else None)
+            return _Origin(task, beside, beside.model_name(Path(name.removesuffix(".gz")).stem), str(path))
+    return _Origin(task, Run({}), folder.name if named else file.stem, f"{folder}/{stamp}" if named else None)
 
 
 @lru_cache(maxsize=8)
@@ -181,7 +176,7 @@ def _items(
         items=items if name == task else [f"{task}/{item}" for item in items],
         values=1 - values if lower else values,
         samples=counts,
-        hashes=logged_items.distinct_hashes([doc.hash for doc in logged]),
+        hashes=logged_items.usable_hashes([doc.hash for doc in logged]),
         texts=[doc.text for doc in logged] if any(doc.text for doc in logged) else None,
         categories=(
             logged_items.categories_in([doc.fields for doc in logged])

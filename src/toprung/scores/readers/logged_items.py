@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -30,18 +29,9 @@ def content_hash(content: Any) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def distinct_hashes(hashes: Sequence[str | None]) -> list[str] | None:
-    """The hashes, with a number after each repeat: a question that a test set asks twice is two items.
-
-    None if an item has no hash, or if the hashes tell no items apart.
-    """
-    if not all(hashes) or len(set(hashes)) == 1 < len(hashes):
-        return None
-    seen, numbered = Counter[str | None](), []
-    for each in hashes:
-        numbered.append(f"{each}#{seen[each]}" if seen[each] else str(each))
-        seen[each] += 1
-    return numbered
+def usable_hashes(hashes: Sequence[str | None]) -> list[str] | None:
+    """None if an item has no hash, or if the hashes tell no items apart."""
+    return None if not all(hashes) or len(set(hashes)) == 1 < len(hashes) else list(map(str, hashes))
 
 
 def categories_in(fields: Sequence[Mapping[str, Any]]) -> list[str] | None:
