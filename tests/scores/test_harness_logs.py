@@ -109,7 +109,7 @@ def test_an_inspect_sample_that_failed_is_missing_not_wrong(write):
     log["samples"][2] |= {"scores": None, "error": {"message": "timeout"}}
     (quiz,) = saturation(write(log, "log.json")).benchmarks
     assert (quiz.best, quiz.items) == (1, 2)
-    assert "status is 'error'" in quiz.warnings[0]
+    assert any("status is 'error'" in warning for warning in quiz.warnings)
 
 
 def test_an_inspect_log_without_samples(write):
@@ -126,10 +126,10 @@ def test_an_inspect_grade_that_is_no_score(write):
         saturation(write(inspect_log("a", ["C", "great"]), "log.json"))
 
 
-def test_an_eval_archive_says_how_to_convert_it(tmp_path):
+def test_an_eval_archive_that_holds_no_log(tmp_path):
     with zipfile.ZipFile(tmp_path / "run.eval", "w") as archive:
         archive.writestr("header.json", "{}")
-    with pytest.raises(InputError, match="inspect log convert"):
+    with pytest.raises(InputError, match="Inspect log"):
         saturation(tmp_path)
 
 

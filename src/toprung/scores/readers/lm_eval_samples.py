@@ -129,7 +129,7 @@ def _doc(record: dict[str, Any], options: ReadOptions) -> _Doc:
     texts = (doc.get(name) for name in (*_QUESTION_FIELDS, *doc))
     text = next((each for each in texts if isinstance(each, str)), "")
     if "Question" in doc and "Correct Answer" in doc:  # GPQA, whose docs hold the choices as shuffled
-        digest = logged_items.content_hash(doc["Question"])
+        digest: object = logged_items.content_hash(doc["Question"])
     else:
         digest = record.get("doc_hash") or (doc and logged_items.content_hash(doc))
     # Whole docs would fill the memory.
