@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -13,7 +14,7 @@ from typing import Any
 
 from toprung.errors import InputError
 from toprung.files import archives
-from toprung.files.text import encoding_of
+from toprung.files.text import SAMPLE_BYTES, encoding_of
 
 MOST_JSON_BYTES = 1 << 28  # a document is parsed whole, and takes several times its size
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"\d-]|true|false|null|NaN))')
@@ -33,6 +34,10 @@ class InputFile:
 
     @cached_property
     def encoding(self) -> str:
+        if len(self.data) < SAMPLE_BYTES and 0 not in self.data:
+            with suppress(UnicodeDecodeError):  # most files are UTF-8, and this is far quicker than detection
+                self.data.decode()
+                return "utf_8_sig"
         return encoding_of(self.data)
 
     def lines(self) -> io.TextIOWrapper:
@@ -49,7 +54,7 @@ class InputFile:
         is_zip = self.data.startswith(b"PK\x03\x04")
         return archives.open_zip(self.data, self.label).namelist() if is_zip else []
 
-    @property
+    @cached_property
     def is_json(self) -> bool:
         """Whether the file is JSON or JSON Lines, by its name or by how it starts."""
         is_named = self.path is not None and not {".json", ".jsonl"}.isdisjoint(self.path.suffixes[-2:])
