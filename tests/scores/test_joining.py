@@ -229,3 +229,20 @@ def test_a_partial_total_may_not_lead_where_lower_is_better(partial, is_kept):
 def test_a_short_total_does_not_shrink_the_size_of_the_others():
     (quiz,) = joined(log("a", 0.9, n=200), log("b", 0.8, n=200), log("c", 0.5, n=110))
     assert (quiz.models, quiz.n) == (("a", "b"), 200)
+
+
+def test_items_with_one_prompt_are_paired_by_their_ids():
+    first = log("a", [1, 0, 1], items=list("pqr"), hashes=["what is in the image?"] * 3)
+    (quiz,) = joined(first, log("b", [1, 0], items=list("rq"), hashes=first.hashes[:2]))
+    assert (quiz.items, quiz.values.tolist()) == (("q", "r"), [[0, 1], [0, 1]])
+
+
+def test_a_model_without_one_subtask_is_left_out_of_an_unweighted_mean():
+    subtasks = ["small"] * 20 + ["large"] * 180
+    (mix,) = joined(
+        log("a", right(18, 20) + right(90, 180), categories=subtasks, reported=0.7),
+        log("b", right(8, 20) + right(126, 180), categories=subtasks, reported=0.55),
+        log("c", [NAN] * 20 + right(144, 180), reported=0.8),
+    )
+    assert scores(mix) == {"a": 0.7, "b": 0.55}
+    assert "c (80.0% on 180)" in said(mix)

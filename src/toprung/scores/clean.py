@@ -23,7 +23,7 @@ from toprung.scores.types import Leaderboard, Responses, Scores
 
 def clean(raw: RawScores, options: ReadOptions) -> Scores:
     """Responses if `raw` has items, or else a Leaderboard. What is dropped or assumed goes in its notes."""
-    raw = _rename_repeats(check_headlines(drop_unscored(raw)))
+    raw = check_headlines(_rename_repeats(drop_unscored(raw)), options)
     raw = _join_seeds(close_gaps(_warn_of_unused_flags(raw, options), options))
     families = None if options.family is None else _families(raw, options.family)
     if families is not None and not options.whole_families:

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from toprung.phrases import some
+from toprung.scores.gaps import close_gaps
+from toprung.scores.options import ReadOptions
 from toprung.scores.raw import RawScores
 
 
-def check_headlines(raw: RawScores) -> RawScores:
+def check_headlines(raw: RawScores, options: ReadOptions) -> RawScores:
     """Warn where a stated total is not the mean of the items.
 
     If the totals give every subtask the same weight, they are returned in place of the items.
@@ -29,14 +31,14 @@ def check_headlines(raw: RawScores) -> RawScores:
         ),
         3,
     )
-    by_subtask, sizes = _mean_of_subtasks(raw)
-    if not (abs(stated - by_subtask) > rounding).any():
-        totals = raw.as_totals()
-        models = [replace(model, n=n) for model, n in zip(totals.models, sizes, strict=True)]
-        return replace(totals, models=models, values=by_subtask).warn(
+    if not (abs(stated - _mean_of_subtasks(raw)[0]) > rounding).any():
+        raw = close_gaps(raw, options)  # once they are totals, a missing subtask no longer shows
+        by_subtask, sizes = _mean_of_subtasks(raw)
+        models = [replace(model, n=n, errors=0) for model, n in zip(raw.models, sizes, strict=True)]
+        return replace(raw.as_totals(), models=models, values=by_subtask).warn(
             f"The stated scores weight every subtask equally, unlike the mean over the items: {both}. "
-            f"The stated scores are compared, as totals. With those weights the {len(raw.items):,} items are "
-            f"as precise as {max(sizes):,}, so the tests use that size."
+            f"So totals with equal weights are compared. Weighted so, the {raw.values.shape[1]:,} items are "
+            f"as precise as {max(sizes):,}, and the tests use that size."
         )
     leader = _other_leader(raw, np.where(np.isnan(stated), means, stated), means)
     return raw.warn(

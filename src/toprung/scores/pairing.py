@@ -24,7 +24,7 @@ def pair_items(joined: RawScores, parts: list[RawScores]) -> RawScores:
     models, rows = _models(parts)
     columns = by_id = _number([list(map(str, raw.items or ())) for raw in parts])
     if all(raw.hashes is not None for raw in parts):
-        columns = _number([_content_keys(raw.hashes or ()) for raw in parts])
+        columns = _number(_content_keys(parts))
     if columns != by_id and (strangers := _strangers(rows, by_id, columns)):
         first, *others = (models[row].title for row in strangers)
         return (
@@ -56,15 +56,31 @@ def _number(keys: Sequence[Sequence[Hashable]]) -> _Places:
     return [[numbers.setdefault(key, len(numbers)) for key in of_file] for of_file in keys]
 
 
-def _content_keys(hashes: Sequence[str]) -> Sequence[Hashable]:
-    """A question that one file asks twice stays two items."""
-    if len(set(hashes)) == len(hashes):
-        return hashes
-    seen, keys = Counter[str](), list[Hashable]()
-    for each in hashes:
-        keys.append((each, seen[each]) if seen[each] else each)
-        seen[each] += 1
-    return keys
+def _content_keys(parts: list[RawScores]) -> list[Sequence[Hashable]]:
+    """Each file's hashes. A hash that a file has several times stays several items, as when only images differ.
+
+    Those are paired by their ids if the ids fit, and otherwise in order.
+    """
+    if all(len(set(raw.hashes or ())) == len(raw.hashes or ()) for raw in parts):
+        return [raw.hashes or () for raw in parts]
+    ids: list[dict[str, dict[str, int]]] = [{} for _ in parts]  # of each file and hash, numbered in order
+    most: dict[str, dict[str, int]] = {}
+    for raw, own in zip(parts, ids, strict=True):
+        for content, item in zip(raw.hashes or (), raw.items or (), strict=True):
+            numbers = own.setdefault(content, {})
+            numbers[str(item)] = len(numbers)
+        most |= {content: each for content, each in own.items() if len(each) > len(most.get(content, ()))}
+    for own in ids:
+        own |= {
+            content: most[content] for content, each in own.items() if each.keys() <= most[content].keys()
+        }
+    return [
+        [
+            (content, own[content][str(item)])
+            for content, item in zip(raw.hashes or (), raw.items or (), strict=True)
+        ]
+        for raw, own in zip(parts, ids, strict=True)
+    ]
 
 
 def _models(parts: list[RawScores]) -> tuple[list[ModelRow], _Places]:
