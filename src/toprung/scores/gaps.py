@@ -72,8 +72,8 @@ def _about_errors(raw: RawScores, closed: RawScores) -> str:
 def _unfinished(raw: RawScores, present: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The models to leave out, so that they do not shrink the test set of the others. Two always remain.
 
-    One is unfinished if it has under three quarters of the items. With more, but under 95%, it is if it
-    stopped early or has the easier items. Its errors do not count as gaps there: it did try those items.
+    One is unfinished if it has under 75% of the items, or under 95% of the subtasks. So is one that tried
+    under 95% of the items, if it stopped early or has the easier ones. An item with an error was tried.
     """
     counts = present.sum(axis=1)
     full = np.sort(counts)[-2:].min()  # one model alone with more items has nobody to be compared with
@@ -86,6 +86,10 @@ def _unfinished(raw: RawScores, present: NDArray[np.bool_]) -> NDArray[np.bool_]
         if counts[row] + model.errors < _FINISHED * full:
             stopped = model.has_failed or model.is_part or present[row, : counts[row]].all()
             short[row] = stopped or _are_easier(ease[present[row]], ease)
+    if raw.categories is not None:
+        subtasks = np.unique(np.array(raw.categories), return_inverse=True)[1]
+        covered = np.array([len(np.unique(subtasks[row])) for row in present])
+        short |= ~complete & (covered < _FINISHED * covered[complete].min())
     # Gaps in different places add up. Leave out the models with the most, if at least half then remain.
     rows = [row for row in np.argsort(-counts, kind="stable") if not short[row]]
     shared = np.logical_and.accumulate(present[rows]).sum(axis=1)

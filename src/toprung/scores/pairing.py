@@ -57,7 +57,7 @@ def _number(keys: Sequence[Sequence[Hashable]]) -> _Places:
 
 
 def _content_keys(parts: list[RawScores]) -> list[Sequence[Hashable]]:
-    """Each file's hashes. A hash that a file has several times stays several items, as when only images differ.
+    """Each file's hashes. One that a file has several times stays several items, as when only images differ.
 
     Those are paired by their ids if the ids fit, and otherwise in order.
     """
