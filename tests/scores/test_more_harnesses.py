@@ -195,6 +195,7 @@ def test_mteb_takes_the_mean_over_subsets_of_the_evaluation_split(tmp_path):
     [
         {"map_at_10": 0.1, "ndcg_at_10": 0.6, "evaluation_time": 3},
         {"cos_sim": {"pearson": 0.1, "spearman": 0.6}, "euclidean": {"spearman": 0.2}},
+        {"accuracy": 0.6, "ap": 0.27, "main_score": 0.27},
         {"cos_sim": {"ap": 0.5, "f1": 0.1}, "max": {"ap": 0.6}},
         {"de": {"f1": 0.1, "main_score": 0.5}, "en": {"f1": 0.1, "main_score": 0.7}, "evaluation_time": 3},
     ],
@@ -265,6 +266,13 @@ def test_every_eval_ever_states_scale_direction_and_size(tmp_path):
     expected = {"Quiz Lite": (400, {"org/a": 0.8}), "Chat": (None, {"org/a": 0.8})}
     assert figures(path) == expected | {"Slips": (None, {"org/a": 0.995})}
     assert figures(path, task="Arabic") == {"Arabic": (None, {"org/a": 0.7})}
+
+
+def test_every_eval_ever_assumes_no_size_for_helm_s_samples(tmp_path):
+    for model, score in (("a", 0.6), ("not run", -1)):
+        record = {"model_info": {"id": model}, "evaluation_results": [result("MMLU", score, "MMLU")]}
+        write(tmp_path / f"{model}.json", record | {"source_metadata": {"source_name": "helm_lite"}})
+    assert figures(tmp_path) == {"MMLU": (None, {"a": 0.6})}
 
 
 def test_every_eval_ever_samples_are_those_of_the_judged_metric(tmp_path):

@@ -73,13 +73,17 @@ def _result(record: dict[str, Any], name: str, entry: dict[str, Any], run: str) 
     elif config.get("score_type") == "binary" or config.get("metric_unit") == "proportion":
         most = 1.0 if math.isnan(most) else most
     warnings: tuple[str, ...] = ()
-    if score < least or score > most:  # as with -1 for a scenario that was not run
-        warnings = (f"The score of {model}, {score:g}, is outside the range that its file states.",)
+    if score < least or score > most:
+        if score != -1:  # which marks a missing score
+            warnings = (f"The score of {model}, {score:g}, is outside the range that its file states.",)
         score = math.nan
     perfect = most if most > 0 and not least < -most else math.inf
     lower = bool(config.get("lower_is_better"))
     ran, whole = len(listed(source.get("sample_ids"))), harness.size(source.get("samples_number"))
     n = harness.size(object_at(details, "uncertainty").get("num_samples")) or ran or whole
+    # HELM's leaderboards run a sample of each benchmark, under the name of the whole.
+    origin = f"{object_at(record, 'source_metadata').get('source_name')} {object_at(record, 'eval_library')}"
+    is_part = n < (whole or 0) if n else "helm" in words.words(origin)
     extra = object_at(entry, "generation_config", "additional_details")
     shots = extra.get("num_fewshot", extra.get("max_train_instances"))
     row = ModelRow(
@@ -87,7 +91,7 @@ def _result(record: dict[str, Any], name: str, entry: dict[str, Any], run: str) 
         n=n,
         run=run,
         setting="" if shots is None else f"{shots}-shot",
-        is_part=bool(n and n < (whole or 0)),
+        is_part=is_part,
     )
     return _Result(Task(name, _metric(entry), (), perfect, lower, warnings=warnings), row, score, entry)
 

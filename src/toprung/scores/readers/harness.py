@@ -132,7 +132,7 @@ def _scaled(file: InputFile, task: Task, scores: Sequence[float], options: ReadO
     )
     unmarked = np.zeros(len(scores), dtype=bool)
     numbers = ParsedNumbers(np.array(scores, dtype=np.float64), unmarked, unmarked, None)
-    scaled = rescale(numbers, task.metric, names, stated, lambda _: f"{file.label}, task '{task.name}'")
+    scaled = rescale(numbers, task.metric, (), stated, lambda _: f"{file.label}, task '{task.name}'")
     about_scale = (scaled.note,) if lower or scaled.perfect != 1 else ()
     return RawScores(
         name=task.name,

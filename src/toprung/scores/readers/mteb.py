@@ -88,10 +88,14 @@ def read_results(file: InputFile, options: ReadOptions) -> list[RawScores]:
     model, found = _model_name(path_of(file).parent), []
     for part, members in parts.items():
         rows = [scores[split][subset] for split in splits for subset in members if subset in scores[split]]
-        if (metric := harness.choose_metric(rows[0], _MAIN, options)) is None:
+        # The first versions call average precision the main score of two classes, but published accuracy.
+        is_early = str(document.get("mteb_version")).startswith(("0.", "1.0.")) and "ap" in rows[0]
+        if (metric := harness.choose_metric(rows[0], ("accuracy",) * is_early + _MAIN, options)) is None:
             raise harness.no_metric(file, rows[0], options)
         score = sum(number(row.get(metric)) for row in rows) / len(rows)
         notes = [f"The split is {some(splits)}."]
+        if not options.score and metric != "main_score":
+            notes.append(f"In files of older versions, '{metric}' is taken as the main score.")
         if len(members) > 1:
             notes.append(
                 f"The score is the mean of {counted(len(members), 'subset')}; "
