@@ -89,13 +89,12 @@ def _model(document: dict[str, Any], key: str, fallback: str, run: Path) -> Mode
     name, revision = general.get("model_name") or fallback, object_at(general, "model_config").get("revision")
     version, shots = object_at(document, "versions").get(key, config.get("version")), _split_key(key)[1]
     n, whole = harness.size(config.get("effective_num_docs")), harness.size(config.get("original_num_docs"))
+    facts = (f"{shots}-shot" if shots else "", "" if version is None else f"version {version}")
     return ModelRow(
         f"{name}@{revision}" if revision and revision != "main" else str(name),
         n=n,
         run=str(run),
-        setting=", ".join(
-            filter(None, (shots and f"{shots}-shot", version is not None and f"version {version}"))
-        ),
+        setting=", ".join(filter(None, facts)),
         is_part=n < whole if n and whole else bool(general.get("max_samples")),
     )
 
