@@ -176,6 +176,8 @@ def test_an_empty_results_file_beside_samples(write):
     write("", f"a/results_{STAMP}.json")
     path = write(samples([1, 0]), f"a/samples_quiz_{STAMP}.jsonl")
     assert scores(saturation(path)[0]) == {"a": 0.5}
+    with pytest.raises(InputError, match=r"results_.*it is empty"):
+        saturation(path.with_name(f"results_{STAMP}.json"))
 
 
 def test_a_total_that_its_items_do_not_give(write, tmp_path):

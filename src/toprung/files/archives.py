@@ -96,7 +96,7 @@ def member_pieces(archive: zipfile.ZipFile, name: str, label: str) -> Iterator[b
     try:
         with reading(label), archive.open(name) as member:
             # Small reads, because zipfile expands all that it reads before cutting it to the declared size.
-            yield from iter(partial(member.read1, 4096), b"")
+            yield from iter(partial(member.read, 4096), b"")
     except RuntimeError as error:  # zipfile's error for both causes
         raise InputError(
             f"{label} has a password, or is packed in a way that Python cannot read. Pack it again."
