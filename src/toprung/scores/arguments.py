@@ -91,7 +91,11 @@ def _input(value: Any) -> Input:
         value = value.to_frame(value.name or "score") if value.ndim == 1 else value
     elif isinstance(value, np.ma.MaskedArray):  # masked cells are missing
         is_numeric = value.dtype.kind in "biuf"
-        value = value.astype(np.float64).filled(np.nan) if is_numeric else value.astype(str).filled("")
+        value = (
+            np.ma.filled(value.astype(np.float64), np.nan)
+            if is_numeric
+            else np.ma.filled(value.astype(str), "")
+        )
     elif isinstance(value, np.ndarray):
         value = np.asarray(value)  # a subclass such as np.matrix has arithmetic of its own
     else:

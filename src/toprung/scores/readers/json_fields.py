@@ -100,7 +100,8 @@ def _fields(node: Any, path: tuple[str, ...] = (), depth: int = 0) -> Iterator[t
 def _flags_for(document: Any, score: str, fields: dict[str, Any]) -> dict[str, str] | None:
     """The flags that give each value of `score` a row of its own, if there are such."""
     found = dict(_values(document, score))
-    branches, flags, columns = list(found), {"score": score}, []
+    branches, flags = list(found), {"score": score}
+    columns: list[list[str]] = []
     in_fractions = all(
         value is None or (isinstance(value, int | float) and 0 <= value <= 1) for value in found.values()
     )
