@@ -159,6 +159,16 @@ def test_other_numbers_are_not_seeds(paths):
     assert [seed for _, seed in rows_of(paths)] == [None] * len(paths)
 
 
+def test_a_models_score_is_its_mean_over_its_seeds(tmp_path):
+    for arm, wrong in {"plain": (10, 20), "mixup": (4, 6)}.items():
+        (tmp_path / arm).mkdir()
+        for seed, count in enumerate(wrong):
+            np.save(tmp_path / arm / f"{seed}.npy", (LABELS + (LABELS.index < count)) % 4)
+    assert scores(saturation(tmp_path, labels=LABELS)[0]) == pytest.approx(
+        {"mixup": 35 / 40, "plain": 25 / 40}
+    )
+
+
 def rows_of(paths):
     files = [NamedArray(f"study/{path}", Path(path).stem, np.arange(4)) for path in paths]
     raw = score_predictions("study", files, NamedArray("labels", "", np.arange(4)))

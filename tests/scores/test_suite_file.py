@@ -77,6 +77,11 @@ def test_mistakes_are_named(write, content, name, message):
         saturation(write(BOARD), benchmarks=write(content, name))
 
 
+def test_fractions_under_a_scale_of_percent_are_warned_of(write):
+    result = saturation(write("model,quiz\na,0.9\nb,0.8\n"), benchmarks={"quiz": {"scale": "percent"}})
+    assert "--scale fraction" in result.warnings[0]
+
+
 def test_the_design_commands_take_it():
     wrong = np.random.default_rng(0).random((12, 60)) < np.linspace(0.1, 0.4, 12)[:, None]
     suite = {"*": {"lower_is_better": True}}

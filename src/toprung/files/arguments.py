@@ -80,7 +80,10 @@ PATH = Kind("a path", _is_path)
 TEXT = Kind("a string", _is_text)
 WHOLE = Kind("a whole number", _is_whole)
 RESULTS = Kind("a path, a DataFrame or a NumPy array, or a list of them", _some(_is_results))
-DATASETS = Kind('a catalogue name, a path, or {"name": dataset}', _some(_is_dataset))
+# A bare array is refused later, with how to name it.
+DATASETS = Kind(
+    'a catalogue name, a path, or {"name": dataset}', _some(lambda v: _is_dataset(v) or _is_array(v))
+)
 EITHER = Kind(f"{RESULTS.description}, or an image dataset", lambda v: RESULTS.fits(v) or _is_dataset(v))
 # For an argument whose own check, of its range, names it whatever its type.
 CHECKED_LATER = Kind("", lambda value: True)
@@ -109,7 +112,10 @@ _KINDS = {
     ),
     "benchmarks": Kind("a path, a dict or a DataFrame", lambda value: _is_dataset(value) or _is_frame(value)),
     "study": Kind('the path of a study file, "paper", or a dict with a study file\'s keys', _is_dataset),
-    "client": Kind("a dask.distributed Client", lambda value: _is_text(value) or hasattr(value, "submit")),
+    "client": Kind(
+        "your cluster's client, which must be a distributed.Client",
+        lambda value: _is_text(value) or hasattr(value, "submit"),
+    ),
     "which": Kind("a position or a name", lambda value: isinstance(value, int | str)),
 }
 _KIND_OF = {name: kind for names, kind in _KINDS.items() for name in names.split()}

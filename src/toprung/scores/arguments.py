@@ -81,6 +81,15 @@ def read_inputs(inputs: Sequence[Input], options: ReadOptions) -> LoadedScores:
         options = replace(options, labels=_as_classes(labels) if isinstance(labels, np.ndarray) else labels)
     found = read(inputs, options)
     about_suite = options.suite_warnings([source.name for source in found.sources])
+    for source in found.sources:
+        perfect = options.scale.get([source.name]) or 1
+        is_from_suite = not options.scale.values and 10 < perfect < np.inf
+        # A suite file serves many inputs, and a harness's logs hold fractions where a table holds percent.
+        if is_from_suite and min(source.scores.max(), 1 - source.scores.min()) <= 1 / perfect:
+            about_suite.append(
+                f"--benchmarks scores {source.name} out of {perfect:g}, but no score is above 1. "
+                "If they are fractions, give --scale fraction."
+            )
     return replace(found, warnings=[*found.warnings, *about_suite])
 
 
