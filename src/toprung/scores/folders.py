@@ -18,7 +18,7 @@ def files_in(folder: Path, warnings: list[str]) -> list[Path]:
 
     Hidden files, and prose such as a README, are passed over without a word.
     """
-    suffixes, files, others = readers.suffixes(), [], []
+    suffixes, files, others = readers.suffixes(), list[Path](), list[Path]()
     unreadable: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=unreadable.append):
         folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]

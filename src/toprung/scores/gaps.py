@@ -27,7 +27,7 @@ def drop_unscored(raw: RawScores) -> RawScores:
     if not blank.any():
         return raw
     names = _titles(raw, blank)
-    errors = sum(raw.models[row].errors for row in np.flatnonzero(blank))
+    errors = sum(raw.models[row].errors for row in np.flatnonzero(blank).tolist())
     raw = replace(raw.keep_models(np.flatnonzero(~blank)), missing=len(names))
     return raw.warn(
         f"Left out because the score is missing: {counted(len(names), 'row')} "
@@ -59,11 +59,11 @@ def _about_errors(raw: RawScores, closed: RawScores) -> str:
     if raw.perfect is None or np.isnan(scored).any():
         return text
     scores = raw.means * scored / (scored + errors)
-    order = np.argsort(-scores, kind="stable")
+    order = np.argsort(-scores, kind="stable").tolist()
     shown = sorted(order, key=lambda row: row not in order[:3] and not errors[row])
     as_wrong = some(f"{raw.models[row].title} {scores[row]:.1%}" for row in shown)
     text += f" Counting them as wrong gives {as_wrong}."
-    leader = closed.models[closed.means.argmax()].title
+    leader = closed.models[int(closed.means.argmax())].title
     if leader in _titles(raw, scores >= scores.max() - 1e-12):
         return f"{text} The leader stays the same."
     return f"{text} The leader then changes from {leader} to {raw.models[order[0]].title}."
@@ -81,7 +81,7 @@ def _unfinished(raw: RawScores, present: NDArray[np.bool_]) -> NDArray[np.bool_]
     complete = counts >= full
     with np.errstate(invalid="ignore"):
         ease = np.nansum(raw.values[complete], axis=0) / present[complete].sum(axis=0)
-    for row in np.flatnonzero(~short & (counts < _FINISHED * full)):
+    for row in np.flatnonzero(~short & (counts < _FINISHED * full)).tolist():
         model = raw.models[row]
         if counts[row] + model.errors < _FINISHED * full:
             stopped = model.has_failed or model.is_part or present[row, : counts[row]].all()
@@ -111,7 +111,8 @@ def _keep_shared_items(raw: RawScores) -> RawScores:
     counts, means, keep = present.sum(axis=1), raw.means, ~_unfinished(raw, present)
     if not keep.all():
         left_out = (
-            f"{raw.models[row].title} ({means[row]:.1%} on {counts[row]:,})" for row in np.flatnonzero(~keep)
+            f"{raw.models[row].title} ({means[row]:.1%} on {counts[row]:,})"
+            for row in np.flatnonzero(~keep).tolist()
         )
         raw = raw.warn(
             f"Left out for having scores on only part of the {counts.max():,} items: {some(left_out)}."

@@ -27,7 +27,7 @@ def check_headlines(raw: RawScores, options: ReadOptions) -> RawScores:
     both = some(
         (
             f"{raw.models[row].title} {stated[row]:.2%} against {means[row]:.2%}"
-            for row in np.flatnonzero(differs)
+            for row in np.flatnonzero(differs).tolist()
         ),
         3,
     )
@@ -66,4 +66,4 @@ def _mean_of_subtasks(raw: RawScores) -> tuple[NDArray[np.float64], list[int]]:
 
 
 def _other_leader(raw: RawScores, stated: NDArray[np.float64], means: NDArray[np.float64]) -> str | None:
-    return raw.models[stated.argmax()].title if stated[means.argmax()] < stated.max() else None
+    return raw.models[int(stated.argmax())].title if stated[means.argmax()] < stated.max() else None

@@ -136,7 +136,7 @@ def _join(parts: list[RawScores]) -> RawScores:
 def _same_runs(board: RawScores, items: RawScores) -> list[int | None]:
     """For each total, the row of `items` from the same run, or else the next one of the same model."""
     by_run = {(model.title, model.run): row for row, model in enumerate(items.models) if model.run}
-    found = [by_run.pop((model.title, model.run), None) for model in board.models]
+    found = [by_run.pop((model.title, model.run or ""), None) for model in board.models]
     free: dict[str, list[int]] = {}
     for row in sorted(set(range(len(items.models))).difference(found), reverse=True):
         free.setdefault(items.models[row].title, []).append(row)
