@@ -34,6 +34,23 @@ def files_in(folder: Path, warnings: list[str]) -> list[Path]:
         if len(files) > MOST_FILES:
             raise too_large(str(folder), "its number of files", f"{MOST_FILES:,}")
     others += [Path(error.filename) for error in unreadable]
+    if not files:  # beside other results, these are mostly settings, or copies of their tables
+        files = [path for path in others if path.suffix in (".yml", ".yaml", ".tex") and path.is_file()]
+        others = sorted(set(others) - set(files))
+    # OpenCompass writes one summary in three formats, and VLMEvalKit links to its latest run's files.
+    listed = set(files)
+    real = (
+        {path.resolve() for path in files if not path.is_symlink()}
+        if any(map(Path.is_symlink, files))
+        else ()
+    )
+    copies = {
+        path
+        for path in files
+        if (path.suffix in (".md", ".txt") and path.with_suffix(".csv") in listed)
+        or (real and path.is_symlink() and path.resolve() in real)
+    }
+    files, others = list(listed - copies), [*others, *copies]
     passed_over = some((path.relative_to(folder) for path in sorted(others)), 3)
     if not files:
         only = f" that can be read, only {passed_over}" if others else ""

@@ -18,6 +18,7 @@ from toprung.scores.input_file import load
 from toprung.scores.merge import merge
 from toprung.scores.options import ReadOptions, passes
 from toprung.scores.raw import ModelRow, NoScoresError, RawScores
+from toprung.scores.readers import helm
 from toprung.scores.readers.arrays import NamedArray, scores_of_array
 from toprung.scores.tables.columns import find_roles
 from toprung.scores.tables.items import holds_items, read_item_table
@@ -101,7 +102,8 @@ def _read_input(given: Input, options: ReadOptions, warnings: list[str]) -> list
 
     if is_study_folder(given):
         return _filter([_from_study(given, each) for each in read_study_folder(given)], options)
-    return _gather(files_in(given, warnings), lambda path: _read_input(path, options, warnings), warnings)
+    files = [path for path in files_in(given, warnings) if not helm.sums_up_runs(path.absolute())]
+    return _gather(files, lambda path: _read_input(path, options, warnings), warnings)
 
 
 def _scores_in(parsed: readers.Parsed, options: ReadOptions) -> list[RawScores]:
@@ -136,7 +138,11 @@ def _from_study(folder: Path, study: Responses) -> RawScores:
 
 def _filter(benchmarks: list[RawScores], options: ReadOptions) -> list[RawScores]:
     """Apply --where to an input that is not a table, and warn of the flags that only tables can use."""
-    usable = ("benchmark", "task", "model", "setting", "filter")
+    if not benchmarks:
+        return []
+    usable: tuple[str, ...] = ("benchmark", "task", "model", "setting", "filter")
+    if any("split " in model.setting for model in benchmarks[0].models[:1]):  # its reader has chosen one
+        usable += ("split",)
     for each in options.where:
         if each.column not in usable:
             hint = suggest(each.column, usable)
@@ -155,7 +161,8 @@ def _filter(benchmarks: list[RawScores], options: ReadOptions) -> list[RawScores
             for row, model in enumerate(raw.models)
             if passes(model.name, on_model) and passes(model.setting, on_setting)
         ]
-        if rows and passes(raw.name, on_name):
+        is_barred = not passes(raw.name, [each for each in on_name if not each.equal])
+        if rows and not is_barred and any(passes(name, on_name) for name in raw.names):
             kept.append(raw.keep_models(rows) if len(rows) < len(raw.models) else raw)
     return kept
 

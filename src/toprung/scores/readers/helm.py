@@ -73,9 +73,14 @@ def is_side_file(file: InputFile) -> bool:
         return "adapter_spec" in object_at(json_at(path.with_name("run_spec.json")))
     if file.stem in _OF_SUITE:
         return path.with_name("run_specs.json").exists() or path.with_name("groups_metadata.json").exists()
+    return False
+
+
+def sums_up_runs(path: Path) -> bool:
+    """Whether a file in a folder is a table that repeats what other files there say."""
     if path.parts[-3:-1] == ("groups", "json"):  # each table of groups/*.json once more
-        return any(path.parents[1].glob("*.json"))
-    return path.parent.name == "groups" and _has_runs(path.parents[1]) and is_group(file)
+        return path.parents[2].joinpath("groups_metadata.json").exists()
+    return path.parent.name == "groups" and _has_runs(path.parents[1])
 
 
 def _has_runs(suite: Path) -> bool:
