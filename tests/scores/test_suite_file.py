@@ -82,6 +82,18 @@ def test_fractions_under_a_scale_of_percent_are_warned_of(write):
     assert "--scale fraction" in result.warnings[0]
 
 
+def test_a_part_of_the_test_set_keeps_its_own_size(write):
+    (quiz,) = saturation(write("model,n,quiz\na,100,90\nb,100,80\n"), benchmarks={"quiz": 5000}).benchmarks
+    assert quiz.items == 100
+    assert "100 of the 5,000" in "".join(quiz.warnings)
+
+
+def test_a_suite_file_among_the_results_is_not_read_as_one(write, tmp_path):
+    write("model,quiz\na,90\nb,80\n")
+    result = saturation(tmp_path, benchmarks=write("benchmark,n,ceiling\nquiz,500,0.95\n", "suite.csv"))
+    assert ([row.model for row in result["quiz"].ranking], result.warnings) == (["a", "b"], ())
+
+
 def test_the_design_commands_take_it():
     wrong = np.random.default_rng(0).random((12, 60)) < np.linspace(0.1, 0.4, 12)[:, None]
     suite = {"*": {"lower_is_better": True}}

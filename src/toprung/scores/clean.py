@@ -176,7 +176,8 @@ def _best_of_families(raw: RawScores, families: tuple[str | None, ...]) -> RawSc
 
 def _chance_and_size(raw: RawScores, options: ReadOptions) -> tuple[RawScores, int | None]:
     """Take each from its flag, or else from the input, or else from the table of well-known benchmarks."""
-    chance, n, assumed = raw.chance, options.n.get(raw.names), []
+    chance, n, assumed = raw.chance, options.n.flagged(raw.names), []
+    in_suite = options.n.get(raw.names) if n is None else None
     if (given := options.chance.get(raw.names)) is not None:
         chance = given.fraction(raw.perfect)
     if raw.items is not None:
@@ -189,6 +190,10 @@ def _chance_and_size(raw: RawScores, options: ReadOptions) -> tuple[RawScores, i
             raw = raw.warn(
                 f"Models were scored on {n:,} to {max(sizes):,} items; the tests use the smallest number."
             )
+    if in_suite and n and n < in_suite:
+        raw = raw.warn(f"The results cover {n:,} of the {in_suite:,} items that --benchmarks gives.")
+    elif in_suite and raw.items is None and (n or not any(model.is_part for model in raw.models)):
+        n = in_suite
     known = next(filter(None, map(known_benchmark, (*raw.aliases[:1], raw.name))), None)
     if known is None or raw.perfect is None:
         return replace(raw, chance=chance), n

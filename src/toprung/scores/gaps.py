@@ -146,7 +146,7 @@ def _keep_shared_items(raw: RawScores) -> RawScores:
 
 def _drop_partial_totals(raw: RawScores, options: ReadOptions) -> RawScores:
     """Drop models scored on far fewer items than the rest: a total cannot be cut down to shared items."""
-    if options.n.get(raw.names) is not None:
+    if options.n.flagged(raw.names) is not None:
         return raw
     sizes = np.array([model.n or np.nan for model in raw.models])
     is_part = np.array([model.is_part for model in raw.models])

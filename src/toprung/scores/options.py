@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -45,6 +45,10 @@ class PerBenchmark(Generic[T]):
         """The value for the benchmark that goes by `names`, the most exact name first."""
         keys = [*_keys(names), EVERY] if self.values or self.in_suite else []
         return next((given[key] for given in self._by_key for key in keys if key in given), None)
+
+    def flagged(self, names: Iterable[str]) -> T | None:
+        """As `get`, without the suite file, which describes a benchmark and not these runs of it."""
+        return replace(self, in_suite={}).get(names) if self.values else None
 
     @cached_property
     def _by_key(self) -> list[dict[str, T]]:

@@ -102,8 +102,14 @@ def _read_input(given: Input, options: ReadOptions, warnings: list[str]) -> list
 
     if is_study_folder(given):
         return _filter([_from_study(given, each) for each in read_study_folder(given)], options)
-    files = [path for path in files_in(given, warnings) if not helm.sums_up_runs(path.absolute())]
+    files = [path for path in files_in(given, warnings) if _is_results(path, options)]
     return _gather(files, lambda path: _read_input(path, options, warnings), warnings)
+
+
+def _is_results(path: Path, options: ReadOptions) -> bool:
+    """False for the suite file, and for a HELM table that only sums up the runs beside it."""
+    is_suite_file = options.suite_file is not None and path.resolve() == options.suite_file
+    return not is_suite_file and not helm.sums_up_runs(path.absolute())
 
 
 def _scores_in(parsed: readers.Parsed, options: ReadOptions) -> list[RawScores]:
@@ -175,7 +181,11 @@ def _read_predictions(inputs: Sequence[Input], options: ReadOptions, warnings: l
     headers, items = (*map(words.key, options.score), *words.PREDICTION), len(np.atleast_1d(labels.array))
     folders = [each for each in inputs if isinstance(each, Path) and each.is_dir()]
     groups: list[tuple[str, Sequence[Input]]] = [
-        (each.resolve().name, files_in(each, warnings)) for each in folders
+        (
+            each.resolve().name,
+            [path for path in files_in(each, warnings) if not _is_suite_file(path, options)],
+        )
+        for each in folders
     ]
     if loose := [each for each in inputs if not (isinstance(each, Path) and each.is_dir())]:
         groups.append((loose[0].resolve().parent.name if isinstance(loose[0], Path) else "", loose))

@@ -74,7 +74,7 @@ def _describe_group(raw: RawScores, run: Run, task: TaskScore, options: ReadOpti
     raw = raw.note("The group's own score is used, which does not weight its subtasks by size.")
     # The variance of a plain mean of k subtasks is that of one test of k^2 / sum(1 / size) items.
     worth = round(len(task.leaves) ** 2 / sum(1 / (run.size(leaf) or 1) for leaf in task.leaves))
-    if task.n and worth < 0.9 * task.n and options.n.get([task.name]) is None:
+    if task.n and worth < 0.9 * task.n and options.n.flagged([task.name]) is None:
         return raw.warn(
             f"{task.name} does not weight its subtasks by size, so its {task.n:,} items are only as precise "
             f"as about {worth:,} (--n {task.name}={worth} sets that size)."

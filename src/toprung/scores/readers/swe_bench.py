@@ -93,7 +93,7 @@ def read_entry(file: InputFile, options: ReadOptions) -> list[RawScores]:
     folder = path_of(file).parent
     entry = folder.parent if folder.name == "results" else folder
     name, n = _LEADERBOARDS.get(entry.parent.name, ("SWE-bench", None))
-    n, resolved = options.n.get((name,)) or n, len(_ids(file.json, "resolved"))
+    n, resolved = options.n.flagged((name,)) or n, len(_ids(file.json, "resolved"))
     if n is None or resolved > n:
         raise InputError(
             f"{file.label}: it lists {counted(resolved, 'resolved instance')}, but not how many there are. "

@@ -14,7 +14,7 @@ from toprung.files import words
 from toprung.files.cells import class_name, is_missing, is_number, parse_numbers
 from toprung.phrases import some
 from toprung.scores.known import known_benchmark
-from toprung.scores.options import EVERY, PerBenchmark, ReadOptions
+from toprung.scores.options import EVERY, ReadOptions
 from toprung.scores.raw import ModelRow, NoScoresError, RawScores, average_repeats, check_size, item_ids
 from toprung.scores.tables.column_values import read_direction, read_models, read_seeds
 from toprung.scores.tables.columns import ColumnRoles, prediction_columns
@@ -154,7 +154,10 @@ def read_item_table(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> l
         own = options
         if (lower := read_direction(part, roles.direction)) is not None:
             own = replace(
-                options, lower_is_better=PerBenchmark({EVERY: lower, **options.lower_is_better.values})
+                options,
+                lower_is_better=replace(
+                    options.lower_is_better, in_suite={EVERY: lower, **options.lower_is_better.in_suite}
+                ),
             )
             raw = raw.note(f"As the table says, {'lower' if lower else 'higher'} is better.")
         if roles.item is None and prediction_columns(sheet) is None:
