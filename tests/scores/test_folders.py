@@ -2,6 +2,7 @@
 
 import pytest
 
+import toprung
 from toprung import InputError, saturation
 from toprung.scores import readers
 from toprung.scores.input_file import InputFile
@@ -78,3 +79,12 @@ def test_one_models_files_on_well_known_benchmarks_are_not_ranked_as_models(writ
     write({"accuracy": 0.9}, "a/mmlu.json")
     write({"accuracy": 0.5}, "a/gsm8k.json")
     assert boards(tmp_path) == {"mmlu": {"a": 0.9}, "gsm8k": {"a": 0.5}}
+
+
+def test_an_empty_file_and_another_tools_plan_do_not_cost_the_folder(tmp_path):
+    (tmp_path / "quiz.csv").write_text("model,accuracy\na,0.9\nb,0.8\n", encoding="utf-8")
+    (tmp_path / "plan.json").write_text('{"steps": ["train", "test"]}', encoding="utf-8")
+    (tmp_path / "killed.json").touch()
+    result = toprung.saturation(tmp_path)
+    assert [(each.name, each.best) for each in result.benchmarks] == [("quiz", 0.9)]
+    assert [name in " ".join(result.warnings) for name in ("killed.json", "plan.json")] == [True, True]

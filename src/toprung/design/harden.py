@@ -24,6 +24,7 @@ def harden(
     out: Place,
     rungs: int | None = None,
     train_size: int | None = None,
+    corruptions: str | Iterable[str] | None = None,
     troubles: str | Iterable[str] | None = None,
     severities: Iterable[float] | None = None,
     keep: float = DEFAULT_KEEP,
@@ -42,8 +43,9 @@ def harden(
         out: a new or an empty folder.
         rungs: how many; 3, or as many as there are `severities`.
         train_size: keep a stratified sample of this many training images.
-        troubles: the corruptions: some of rotation, shift, occlusion, clutter, blur, background, lighting and
+        corruptions: some of rotation, shift, occlusion, clutter, blur, background, lighting and
             noise. All by default.
+        troubles: an older name for `corruptions`.
         severities: one for each rung, rising to at most 1, in place of the search.
         keep: the share of the probe's lead over guessing that the top rung must keep.
         image_size: resize every image to a square of this side.
@@ -57,7 +59,7 @@ def harden(
     options = ladder_options(
         rungs=rungs,
         severities=severities,
-        corruptions=troubles,
+        corruptions=troubles if corruptions is None else corruptions,
         keep=keep,
         train_size=train_size,
         image_size=image_size,

@@ -89,7 +89,9 @@ def _gather(parts: Iterable[T], read_part: Callable[[T], list[R]], warnings: lis
 
 def _parse(given: Input, options: ReadOptions) -> Sequence[readers.Parsed]:
     if isinstance(given, Path):
-        return readers.parse(load(given), options)
+        if not (file := load(given)).data:  # as a run that was killed leaves it
+            raise NoScoresError(f"{file.label}: it is empty. Give a file of results.")
+        return readers.parse(file, options)
     if isinstance(given, np.ndarray):
         return [NamedArray("the array", "", given)]
     return [sheet_from_frame("the DataFrame", given)]
@@ -183,7 +185,7 @@ def _read_predictions(inputs: Sequence[Input], options: ReadOptions, warnings: l
     groups: list[tuple[str, Sequence[Input]]] = [
         (
             each.resolve().name,
-            [path for path in files_in(each, warnings) if not _is_suite_file(path, options)],
+            [path for path in files_in(each, warnings) if _is_results(path, options)],
         )
         for each in folders
     ]

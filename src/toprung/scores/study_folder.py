@@ -14,7 +14,9 @@ from toprung.store.stages import read_predictions
 
 
 def is_study_folder(path: Path) -> bool:
-    return (path / PLAN).is_file()
+    """Other tools write a plan.json too, but not with a study's key for its store."""
+    plan = path / PLAN
+    return plan.is_file() and ((path / "stages").is_dir() or b'"store":' in plan.read_bytes())
 
 
 def read_study_folder(path: Path) -> list[Responses]:
@@ -25,7 +27,7 @@ def read_study_folder(path: Path) -> list[Responses]:
     if not records and not store.is_dir():
         raise InputError(
             f"The study in {path} keeps its stages in {store}, which does not exist. "
-            "Put that folder back, or run the study again."
+            "Put that folder back, or say where it is now with `toprung run --store DIR`."
         )
     found = study_responses(
         store, plan, records, warnings=tuple(f"Left out: {why}." for why in damaged.values())
