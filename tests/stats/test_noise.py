@@ -74,7 +74,10 @@ def test_unequal_clusters_follow_the_matrix_definitions_of_cr2_and_its_freedom()
         roots, vectors = np.linalg.eigh(residual_maker[np.ix_(members, members)])
         columns.append(residual_maker[:, members] @ (vectors / roots**0.5) @ vectors.T.sum(axis=1) / items)
     weights = np.array(columns)
-    roots = np.linalg.eigvalsh(weights @ (numbers[:, None] == numbers) @ weights.T)
+    working = (numbers[:, None] == numbers) / np.bincount(numbers)[
+        numbers
+    ] ** 0.5  # a sum's variance: size^1.5
+    roots = np.linalg.eigvalsh(weights @ working @ weights.T)
     found = difference(responses(values, clusters=numbers), 0, 1).variance
     assert found.items == pytest.approx(((weights @ gaps) ** 2).sum())
     assert found.item_freedom == pytest.approx(roots.sum() ** 2 / (roots**2).sum())

@@ -54,14 +54,15 @@ class Clusters:
     def freedom(self) -> float:
         """Bell and McCaffrey's degrees of freedom: one less than the clusters, or fewer if sizes differ.
 
-        They are taken at the worst case, in which the items of a cluster all score alike.
+        They depend on how the variance of a cluster's sum grows with its size: as the size if its items are
+        unrelated, and as the square if they all score alike. The power halfway between is assumed.
         """
         if len(self) < 2 or self.sizes.min() == self.sizes.max():
             return max(1, len(self) - 1)
         shares = self.sizes / self.sizes.sum()
         # The deviations' covariance is this diagonal, plus the symmetric product of two vectors.
-        scaled = shares / np.sqrt(1 - shares)
-        diagonal, other = scaled**2, scaled * ((shares**2).sum() / 2 - shares)
+        scaled, variances = shares / np.sqrt(1 - shares), shares**1.5
+        diagonal, other = variances / (1 - shares), scaled * (variances.sum() / 2 - variances / shares)
         trace = diagonal.sum() + 2 * scaled @ other
         squares = diagonal @ diagonal + 4 * diagonal @ (scaled * other)
         squares += 2 * (scaled @ scaled) * (other @ other) + 2 * (scaled @ other) ** 2
