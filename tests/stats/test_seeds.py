@@ -51,9 +51,10 @@ def test_the_interval_follows_from_a_two_way_analysis_of_variance():
     long = pd.DataFrame(table).rename_axis(index="seed", columns="item").stack().rename("gain").reset_index()
     squares = anova_lm(ols("gain ~ C(seed) + C(item)", long).fit())["mean_sq"]
     assert squares["C(item)"] > squares["Residual"]
-    error = np.sqrt((squares["C(seed)"] + squares["C(item)"] - squares["Residual"]) / table.size)
+    variances = np.array([squares["C(seed)"], squares["C(item)"] - squares["Residual"]]) / table.size
+    half = np.sqrt(variances @ stats.t.ppf(0.975, [2, 39]) ** 2)
     found = over_seeds_and_items(table)
-    assert (found.low, found.high) == pytest.approx(stats.t.interval(0.95, 2, table.mean(), error))
+    assert (found.low, found.high) == pytest.approx((table.mean() - half, table.mean() + half))
 
 
 @given(st.lists(st.integers(-50, 50), min_size=2, max_size=8).filter(lambda values: len(set(values)) > 1))
@@ -79,8 +80,8 @@ def test_class_weights_are_not_taken_for_noise():
     random, labels = np.random.default_rng(0), np.repeat([0, 1, 2], [380, 10, 10])
     weights = item_weights(labels, "balanced_accuracy")
     perfect = np.ones((3, 400)) * weights, labels
-    # One image's share of the score, for each class of each set, by Student's t with 2 degrees of freedom.
-    half = 4.303 * np.sqrt(2 * sum((1 / (3 * size)) ** 2 for size in (380, 10, 10)))
+    # One image's share of the score, for each class of each set. They have 18.5 degrees of freedom.
+    half = stats.t.ppf(0.975, 18.5) * np.sqrt(2 * sum((1 / (3 * size)) ** 2 for size in (380, 10, 10)))
     assert across_test_sets(perfect, perfect).high == pytest.approx(half, rel=1e-3)
 
     def verdict(seeds, recall):

@@ -239,8 +239,6 @@ def _p_of_pairs(source: Scores, first: NDArray[np.intp], second: NDArray[np.intp
     assert clusters is not None
     variance = crossed(variance, distances(clusters.deviations(source.values), first, second), clusters)
     if has_seeds(source):
-        if clusters.are_items and are_paired(source):
-            variance = replace(variance, item_freedom=variance.seed_freedom)
         return p_values(gaps, variance)
     floor = 0.5 ** np.maximum(count_differing(clusters.sums(source.values), first, second) - 1, 0)
     return np.maximum(np.where(variance.total >= ZERO_VARIANCE, p_values(gaps, variance), 0), floor)

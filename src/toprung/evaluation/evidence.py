@@ -162,7 +162,8 @@ def score_intervals(source: Scores) -> tuple[Floats, Floats, Floats | None]:
             variances[row] = crossed(borrowed.at(row), variances[row].items, clusters)
     half = Variance(*np.array([list(vars(each).values()) for each in variances], dtype=float).T).half_width()
     if clusters.are_items:
-        low, high = proportions.wilson(scores, source.effective_items)
+        sizes = source.effective_items if source.balanced else _effective_items(source)
+        low, high = proportions.wilson(scores, sizes)
         return np.clip(scores - half, 0, low), np.clip(scores + half, high, 1), None
     # Wilson's interval, at the size that makes it as wide as Student's (Korn and Graubard 1998).
     widest = scores * (1 - scores) * proportions.critical_z(proportions.ALPHA) ** 2
@@ -217,8 +218,8 @@ def noise_notes(source: Scores) -> tuple[str, ...]:
     if isinstance(source, Leaderboard) or not are_paired(source):
         many = f"{counts.min()} to {counts.max()}" if np.ptp(counts) else str(counts[0])
         notes.append(
-            f"Each score is the mean of {many} seeds, {'paired' if are_paired(source) else 'not paired'} "
-            "between the models. The tests and intervals count how the seeds vary."
+            f"The tests and intervals count how the seeds vary: {many} for each model, "
+            f"{'paired' if are_paired(source) else 'not paired'} between the models."
         )
     if single := [source.models[row] for row in np.flatnonzero(counts == 1)]:
         notes.append(f"Taken to vary by seed as the other models do, for having only one: {some(single)}.")

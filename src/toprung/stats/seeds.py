@@ -67,8 +67,8 @@ def variance_of(table: NDArray[Any], clusters: Clusters, strata: Strata = None) 
         by_items, residual = _within_classes(table, strata)
     of_seeds = replace(between_seeds(table.mean(axis=1)), residual=residual)
     variance = crossed(of_seeds, by_items, clusters)
-    if clusters.are_items and seeds > 1:
-        variance = replace(variance, item_freedom=seeds - 1)
+    if strata is not None and clusters.are_items:
+        variance = replace(variance, item_freedom=max(seeds - 1, _freedom_within(strata)))
     return _untied(variance, always=strata is not None)
 
 
@@ -90,6 +90,12 @@ def _within_classes(table: ItemScores, strata: NDArray[np.int64]) -> tuple[float
         by_items += max(float(part.mean()) ** 2, count**2 * of_items)
         residual += count**2 * of_residual
     return by_items / len(strata) ** 2, residual / len(strata) ** 2
+
+
+def _freedom_within(strata: NDArray[np.int64]) -> float:
+    """Satterthwaite's degrees of freedom for classes of equal weight, which the rarest ones decide."""
+    sizes = np.unique(strata, return_counts=True)[1]
+    return float((1 / sizes).sum() ** 2 / (1 / (sizes**2 * np.maximum(sizes - 1, 1))).sum())
 
 
 def crossed(of_seeds: Variance, by_items: Any, clusters: Clusters) -> Variance:
