@@ -87,7 +87,12 @@ def _held_out_table(held_out: HeldOutSubset) -> Table:
         for name, each, format in measures
         if each is not None
     ]
-    columns = [Column("Measure"), Column("Subset", str), Column("Random items", str), Column("Subset is")]
+    columns = [
+        Column("Measure"),
+        Column("Subset", str),
+        Column("Random items", str),
+        Column("Against random"),
+    ]
     note = (
         f"{splits_note(held_out, 'choose the items')} Reversed: the share of all pairs that are separated in "
         "the opposite order to the full set's."

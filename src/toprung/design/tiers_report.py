@@ -133,7 +133,7 @@ def _items_table(result: Tiers) -> Table:
     ]
     note = (
         f"These scores are of the same {counted(len(result.abilities), 'model')} that graded the items, and "
-        "the saturation index S falls for any hard items, so this table alone proves nothing. At "
+        "the Saturation Index S falls for any hard items, so this table alone proves nothing. At "
         "difficulty 0 the average model is right half the time."
     )
     return Table("tiers", "The tiers", columns, rows, note)

@@ -69,10 +69,11 @@ def _first_rule_that_fits(given: VerdictInputs) -> tuple[Verdict, str]:
             f"{in_points(frontier.gap)} ahead of {other}, but that may be noise"
         )
     if frontier.tied:
-        return "tied", (
-            f"{name} cannot separate its top models: {best} is not significantly ahead of {other}, "
-            f"with {room}; {_what_would_separate(given, frontier)}"
-        )
+        start = f"{name} cannot separate its top models: {best}"
+        if frontier.gap <= _ROUNDING:
+            return "tied", f"{start} ties with {other}, with {room}"
+        remedy = _what_would_separate(given, frontier)
+        return "tied", f"{start} is not significantly ahead of {other}, with {room}; {remedy}"
     if given.is_near_ceiling(given.best):
         return "nearly-saturated", (
             f"{name} is nearly saturated: {best} is {near_ceiling}, "
@@ -87,10 +88,8 @@ def _first_rule_that_fits(given: VerdictInputs) -> tuple[Verdict, str]:
 
 
 def _what_would_separate(given: VerdictInputs, frontier: Frontier) -> str:
-    if frontier.gap <= _ROUNDING:
-        return "their scores are equal"
     if (given.seeds or 1) > 1:
-        return f"more than {given.seeds} seeds, or more items, might separate them"
+        return "more seeds or more items might separate them"
     if frontier.items_to_separate is None:
         return f"{given.items:,} items are too few to separate them"
     rounded = int(float(f"{frontier.items_to_separate:.2g}"))

@@ -51,7 +51,7 @@ def headline(ladder: Ladder) -> str:
 
 def _score_range(rung: Rung) -> str:
     ranking = rung.saturation.ranking
-    return f"{share(ranking[-1].score)} to {share(ranking[0].score)}"
+    return " to ".join(dict.fromkeys([share(ranking[-1].score), share(ranking[0].score)]))
 
 
 def finding(ladder: Ladder) -> str:
@@ -111,7 +111,7 @@ def verdicts_table(ladder: Ladder) -> Table:
         for rung in ladder.steps
     ]
     note = (
-        "Lead: the best model's score minus the second's, with its 95% interval. The saturation index S "
+        "Lead: the best model's score minus the second's, with its 95% interval. The Saturation Index S "
         "falls for any harder set, so a lower S alone proves nothing."
     )
     return Table("verdicts", "How well each rung tells them apart", columns, rows, note)
