@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, cast
+from zipfile import BadZipFile
 
 from toprung.errors import InputError
 from toprung.files.write import writing
@@ -39,7 +40,8 @@ MOST_MEMBERS = 10_000_000
 
 _DAMAGE = (
     *(OSError, EOFError, ValueError),
-    *(zlib.error, lzma.LZMAError, ZstdError, zipfile.BadZipFile, tarfile.TarError),
+    *(zlib.error, lzma.LZMAError, ZstdError, tarfile.TarError),
+    *(zipfile.BadZipFile, BadZipFile),  # the backport's, and the standard library's
 )
 _ZIP_UTF8_FLAG = 0x800
 

@@ -93,10 +93,12 @@ def _rename_repeats(raw: RawScores) -> RawScores:
         repeated[model.name] = True
     if not repeated:
         return raw
+    advice = "If they are runs of one model, name the column that numbers them with --seed."
+    if raw.metric is not None:  # a harness's files, which have no columns
+        advice = "To judge one run of each model, give only that run's files."
     return replace(raw, models=models).warn(
         f"Repeated model names are kept as rows of their own, marked #2 and so on: {some(repeated, 3)}. "
-        "If they are runs of one model, name the column that numbers them with --seed. "
-        "--family would keep only the best of each, which is its luckiest run."
+        f"{advice} --family would keep only the best of each, which is its luckiest run."
     )
 
 

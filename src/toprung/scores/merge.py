@@ -189,6 +189,12 @@ def _stack(parts: list[RawScores]) -> RawScores:
     )
     if len(metrics := sorted({raw.metric for raw in parts if raw.metric})) > 1:
         joined = joined.warn(f"The files give different metrics ({some(metrics)}); --score chooses one.")
+    fractions = [raw.label for raw in parts if raw.perfect == 1 and raw.values.any()]
+    if first.items is None and fractions and any(raw.perfect == 100 for raw in parts):
+        joined = joined.warn(
+            f"Scores in {some(fractions, 3)} are read as fractions, but other files give percent. "
+            "If they are percent too, give --scale percent."
+        )
     if first.items is None:
         models = [model for raw in parts for model in raw.models]
         return replace(joined, models=models, values=np.concatenate([raw.values for raw in parts]))

@@ -200,7 +200,10 @@ def _read_predictions(inputs: Sequence[Input], options: ReadOptions, warnings: l
                 f"{name}: there are no predictions beside the labels. Add a file for each model."
             )
         if len({each.name for each in files}) < len(files):  # as in model-a/preds.npy, model-b/preds.npy
-            files = [replace(each, name=f"{Path(each.label).parent.name}/{each.name}") for each in files]
+            files = [
+                replace(each, name=f"{Path(each.label).parent.name}/{each.name}".lstrip("/"))
+                for each in files
+            ]
         benchmarks.append(predictions.score_predictions(name or "predictions", files, labels))
     return benchmarks
 

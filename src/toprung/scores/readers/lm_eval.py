@@ -40,7 +40,9 @@ def _total(file: InputFile, run: Run, task: TaskScore, options: ReadOptions) -> 
     metric, unmarked = task.key.removesuffix(",none"), np.zeros(1, dtype=bool)
     if options.lower_is_better.get([task.name]) is None and (lower := run.lower_is_better(task)) is not None:
         options = replace(options, lower_is_better=PerBenchmark({EVERY: lower}))
-    numbers = ParsedNumbers(np.array([task.score]), unmarked, unmarked, None)
+    # One score cannot show its own scale: a BLEU of 0.97 is not 97%.
+    in_percent = np.array([run.is_in_percent(task) and options.scale.get([task.name]) is None])
+    numbers = ParsedNumbers(np.array([task.score]), in_percent, unmarked, None)
     place = f"{file.label}, task '{task.name}'"
     scaled = rescale(numbers, metric.partition(",")[0], (task.name,), options, lambda _: place)
     model = run.model_name(file.stem or "model")

@@ -22,6 +22,7 @@ _ACCURACIES = (
 _PERPLEXITIES = ("word_perplexity", "perplexity", "ppl")
 _BOOKKEEPING = ("", "alias", "name", "samples", "sample_len", "sample_count")
 _ROUNDING = 2e-4  # how far a group's score may lie from its subtasks' in a file with four decimals
+_IN_PERCENT = re.compile(r"squadv2 .*|truthfulqa.* (bleu|rouge.)_max")  # matches "task metric"
 _GPQA_SPLIT = re.compile(r"(.*gpqa)_(?:main|extended|diamond)(.*)")  # each split lies inside the next larger
 
 
@@ -190,6 +191,14 @@ class Run:
         values = [v for key, v in self.results.get(task, {}).items() if key.partition(",")[0] == names[0]]
         is_share = all(is_number(value) and 0 <= value <= 1 for value in values)
         return names[:1] if is_share and listed[0].get("aggregation", "mean") == "mean" else []
+
+    def is_in_percent(self, task: TaskScore) -> bool:
+        """Whether the harness reports this from 0 to 100, as it does sacreBLEU's own BLEU and chrF."""
+        metric = task.key.partition(",")[0]
+        if metric in ("bleu", "chrf"):  # a task may bring another BLEU, from 0 to 1, and average it
+            listed = [each for each in self._metric_list(task.leaves[0]) if each.get("metric") == metric]
+            return all(each.get("aggregation", metric) == metric for each in listed)
+        return _IN_PERCENT.fullmatch(f"{task.name} {metric}") is not None
 
     def filters(self, task: str) -> list[str]:
         """The task's filters, in the order in which its items are logged."""

@@ -149,6 +149,10 @@ def _items(
     else:  # items of another metric must not take the place of the total
         key = next((each for each in (total.key, f"{total.key},none") if each in entries), None)
     if key is None:
+        if total is not None:
+            raise NoScoresError(
+                f"{file.label}: its items lack the metric '{total.key}', so the total is used."
+            )
         hint = suggest(options.score[0] if options.score else "", entries)
         raise NoScoresError(
             f"{file.label}: its items lack the metric to judge. Name one with --score. {hint}"
