@@ -43,7 +43,7 @@ def test_cells_that_could_be_counts_or_pairs_are_refused(write):
 @settings(max_examples=50, derandomize=True)
 @given(st.integers(1, 10**6), st.floats(0, 1))
 def test_a_count_is_its_fraction(total, share):
-    found = read_slashes([f"{int(share * total):,}/{total:,}"], are_counts=False)
+    found = read_slashes([f"{int(share * total):,}/{total:,}"])
     assert float(found.cells[0][:-1]) == pytest.approx(100 * int(share * total) / total)
     assert found.sizes == [total]
 
@@ -237,4 +237,4 @@ def test_rows_of_bookkeeping_are_not_benchmarks(write):
 
 
 def test_a_stated_perfect_score_is_pointed_out(write):
-    assert "give --scale 50" in said(saturation(write("model,score,max_score\na,45,50\nb,30,50\n")))
+    assert "--scale 'quiz=50'" in said(saturation(write("model,quiz,max_score\na,45,50\nb,30,50\n")))

@@ -53,6 +53,8 @@ SIZE = _split(
 DIRECTION = _split("lowerisbetter higherisbetter greaterisbetter lowerbetter higherbetter direction better")
 CHANCE = _split("chance chancelevel randombaseline")
 SEED = _split("seed trainingseed trainseed randomseed modelseed initseed runseed rngseed seedid randomstate")
+SHOTS = _split("shots shot nshot nshots numshots kshot numfewshot nfewshot")
+TASK_VERSION = _split("taskversion benchmarkversion datasetversion evalversion")
 REPEAT = _split("sample sampleidx sampleindex epoch seed trial repeat attempt run rep")
 QUESTION = _split("question questiontext problem problemstatement query")  # the same for every model
 PROMPT = _split("prompt input text instruction")  # may be formatted for each model
@@ -130,16 +132,34 @@ _SPENT = frozenset(
     + _split("throughput count sem")
 )
 _LIMITS = frozenset(_split("max maximum min minimum possible perfect"))
+_OF_BOOKKEEPING = (NOT_A_NAME | GENERIC | _SPENT | _LIMITS) | frozenset(
+    _split("n s per to first points input output prompt completion response reasoning inference eval wall")
+)
+
+
+def _camel_words(header: str) -> tuple[str, ...]:
+    return words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header) if header[:1].islower() else header)
 
 
 def is_bookkeeping(header: str) -> bool:
     """Whether a header names a limit, a cost or a spread, as 'max_score' and 'avgTime' do."""
-    found = words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header) if header[:1].islower() else header)
+    found = _camel_words(header)
     if not found or is_count(header) or any(word[0].isdigit() for word in found):  # 'accuracy at 4k tokens'
         return False
     is_spent = found[-1] in _SPENT or (found[0] in _SPENT and found[1:2] in (("per",), ("to",)))
     is_spread = bool({"std", "stderr", "stdev", "stddev"} & set(found)) or found[-2:] == ("standard", "error")
     return is_limit(" ".join(found)) or is_spent or is_spread
+
+
+def names_no_model(header: str, headers: tuple[str, ...]) -> bool:
+    """Whether all of a header is bookkeeping, or it is the spread or cost of another of `headers`.
+
+    True of 'avgLatency', and of 'llama_std' beside 'llama', but not of 'claude-low-latency'.
+    """
+    if is_bookkeeping(header) and _OF_BOOKKEEPING.issuperset(_camel_words(header)):
+        return True
+    about = re.fullmatch(r"(?i)(.+?)[ _.(]+(std|stderr|stdev|stddev|sem|cost|latency|time|tokens)\)?", header)
+    return about is not None and about[1] in headers
 
 
 def is_limit(header: str) -> bool:

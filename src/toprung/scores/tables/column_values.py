@@ -12,14 +12,15 @@ from toprung.phrases import some
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import ModelRow
 from toprung.scores.tables.columns import ColumnRoles
+from toprung.scores.tables.conditions import read_settings
 from toprung.scores.tables.sheet import Sheet
 from toprung.scores.tables.slashes import read_slashes
 
 
-def read_numbers(sheet: Sheet, column: int) -> ParsedNumbers:
+def read_numbers(sheet: Sheet, column: int, benchmark: str = "") -> ParsedNumbers:
     """A column's numbers, one for each row. In a rating, 1,234 is over a thousand."""
     cells, places = sheet.distinct(column)
-    cells = read_slashes(cells, are_counts=False).cells
+    cells = read_slashes(cells, sheet.headers[column], benchmark).cells
     is_rating = bool(words.RATING & set(words.words(sheet.headers[column])))
     hint = True if sheet.decimal_comma else (False if is_rating else None)
     return parse_numbers(cells, decimal_comma=hint).take(places)
@@ -69,8 +70,12 @@ def read_models(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tuple
                     f"Models marked '{header}' are included: {some(marked)}. "
                     f"--where '{header}!=true' leaves them out."
                 )
-    rows = zip(names, dates, families, sizes, read_seeds(sheet, roles.seed), strict=True)
-    return [ModelRow(name, day, family, n, seed=seed) for name, day, family, n, seed in rows], warnings
+    settings, mixed = read_settings(sheet, roles, names)
+    rows = zip(names, dates, families, sizes, read_seeds(sheet, roles.seed), settings, strict=True)
+    models = [
+        ModelRow(name, day, kin, n, seed=seed, setting=setting) for name, day, kin, n, seed, setting in rows
+    ]
+    return models, warnings + mixed
 
 
 def read_seeds(sheet: Sheet, column: int | None) -> list[str | None]:

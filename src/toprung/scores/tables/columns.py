@@ -12,7 +12,7 @@ from toprung.files.cells import (
     parse_numbers,
 )
 from toprung.scores.options import ReadOptions
-from toprung.scores.tables.orientation import role_of_side
+from toprung.scores.tables.orientation import lists_benchmarks, role_of_side
 from toprung.scores.tables.sheet import Sheet
 from toprung.scores.tables.slashes import read_slashes
 
@@ -38,6 +38,7 @@ class ColumnRoles:
     more_items: tuple[int, ...]  # the columns that name an item together with `item`
     notes: tuple[str, ...]
     is_unsure: bool = False  # nothing shows that the models go down the side, not across the top
+    is_one_run: bool = False  # the table is one model's, and is named after it
 
     @property
     def items(self) -> tuple[int, ...]:
@@ -88,7 +89,8 @@ def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
         side = _infer_model_column(sheet, taken, benchmark, item) if model is None else model
         role = "model"
         if side is not None and benchmark is None and item is None:
-            role = role_of_side(sheet, side, _headers_of_numbers(sheet, taken)) or ""
+            is_told = options.layout == "leaderboard" and not lists_benchmarks(sheet, side)
+            role = role if is_told else role_of_side(sheet, side, _headers_of_numbers(sheet, taken)) or ""
         if role == "benchmark" or (role == "metric" and metric is None):
             model, benchmark, metric = (None, side, metric) if role == "benchmark" else (None, None, side)
         elif model is None and side is not None and role != "setting":
@@ -151,7 +153,8 @@ def _headers_of_numbers(sheet: Sheet, taken: list[int]) -> list[str]:
     headers = [
         sheet.headers[at] for at in free if any(is_number(cell.split("/")[0]) for cell in top.texts(at))
     ]
-    return [each for each in headers if words.key(each) not in words.SIZE and not words.is_bookkeeping(each)]
+    headers = [each for each in headers if not words.names_no_model(each, sheet.headers)]
+    return [each for each in headers if words.key(each) not in words.SIZE]
 
 
 def is_pattern(family: str, headers: tuple[str, ...] = ()) -> bool:
@@ -214,9 +217,7 @@ def _is_names(sheet: Sheet, column: int) -> bool:
     ):
         return False
     cells = sheet.distinct(column)[0][:200]
-    return bool(
-        parse_numbers(read_slashes(cells, are_counts=False).cells, truth=True).unreadable.mean() > 0.5
-    )
+    return bool(parse_numbers(read_slashes(cells).cells, truth=True).unreadable.mean() > 0.5)
 
 
 def _date_column(sheet: Sheet, taken: list[int | None], notes: list[str]) -> int | None:

@@ -61,11 +61,18 @@ def _value_columns(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) -> tu
     # Beside an item column, 'score' is the item's score. In a wide table it is the row's total.
     excluded = _NOT_ITEMS if roles.item is not None else _NOT_ITEMS | {"score", "accuracy", "acc"}
 
+    # Unless the columns are metrics, they are named after models or items, whose names may hold any word.
+    are_metrics = roles.item is not None and (
+        roles.model is not None or any(map(words.is_metric, sheet.headers[:200]))
+    )
+
     def may_hold_scores(header: str) -> bool:
         if not (header_words := words.words(header)):
             return not any(sheet.headers)
         is_other = (
-            words.key(header) in _NOT_SCORES or words.is_grouping(header) or words.is_bookkeeping(header)
+            words.key(header) in _NOT_SCORES
+            or words.is_grouping(header)
+            or (words.is_bookkeeping(header) if are_metrics else words.names_no_model(header, sheet.headers))
         )
         return not (is_other or excluded.issuperset(header_words))
 

@@ -14,6 +14,7 @@ from toprung.scores.raw import NoScoresError, RawScores, check_size
 from toprung.scores.scales import rescale
 from toprung.scores.tables.column_values import read_direction, read_models, read_numbers
 from toprung.scores.tables.columns import ColumnRoles, is_opencompass
+from toprung.scores.tables.conditions import perfect_score_column, setting_columns, with_perfect_score
 from toprung.scores.tables.rows import split_column, split_rows
 from toprung.scores.tables.score_columns import ScoreColumn, find_score_columns, likeliest_metrics
 from toprung.scores.tables.sheet import Sheet
@@ -36,9 +37,12 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
             "Each row is read as a model, and each column as a benchmark. If the models go across the top, "
             "give `--layout models-across`; if not, `--layout leaderboard` ends this warning."
         )
-    if roles.model is None:
-        if all(words.is_generic(each.name) or words.is_metric(each.name) for each in columns):
-            raise _no_models(sheet)
+    if roles.model is None and all(
+        words.is_generic(each.name) or words.is_metric(each.name) for each in columns
+    ):
+        sheet, roles = _model_from_file(sheet, roles)
+        notes.append("No column names a model, so each file is read as one; --model names a column.")
+    elif roles.model is None:
         version = sheet.find(["version"]) if is_opencompass(sheet) else None
         sheet, roles = _models_into_rows(sheet, roles, columns, version)
         version = None if version is None else len(sheet.headers) - 1
@@ -51,9 +55,12 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
     benchmarks, empty = [], []
     chosen = [sheet.find([words.key(each.column)]) for each in options.where if each.equal]
     for benchmark, rows in _by_benchmark(sheet, roles, version):
-        if roles.benchmark not in chosen and words.is_only_bookkeeping(name := " ".join(benchmark)):
+        name = " ".join(benchmark)
+        is_doubtful = roles.benchmark not in chosen and words.is_only_bookkeeping(name)
+        if is_doubtful and not name.isalpha():  # 'Time (s)' is a cost, but 'Time' may be a task
             notes.append(f"'{name}' is not read as a benchmark; --where chooses it.")
             continue
+        doubt = f"'{name}' is read as a benchmark. If it is a cost or a limit, leave it out with --where."
         by_metric = split_rows(rows, roles.metric)
         judged = likeliest_metrics(["".join(metric) for metric, _ in by_metric])
         judged = judged if roles.metric in chosen else list(filterfalse(words.is_only_bookkeeping, judged))
@@ -63,7 +70,8 @@ def read_leaderboards(sheet: Sheet, roles: ColumnRoles, options: ReadOptions) ->
                 continue
             prefix = " ".join((*benchmark, *(metric if len(by_metric) > 1 else ()))).strip()
             check_size(sheet.label, len(part))
-            benchmarks += (found := _read_part(part, roles, columns, prefix, options))
+            found = _read_part(part, roles, columns, prefix, options)
+            benchmarks += [raw.warn(doubt) if is_doubtful else raw for raw in found]
             empty += [] if found else [prefix]
     notes += [f"Left out, since no model has a score: {some(empty)}."] if empty else []
     if not benchmarks:
@@ -95,6 +103,20 @@ def _no_models(sheet: Sheet) -> NoScoresError:
     )
 
 
+def _model_from_file(sheet: Sheet, roles: ColumnRoles) -> tuple[Sheet, ColumnRoles]:
+    """A table of one score for each benchmark, with a column added that names its model after the file."""
+    keys = [roles.benchmark, roles.metric, roles.seed, split_column(sheet), *setting_columns(sheet, roles)]
+    if roles.benchmark is None or len(split_rows(sheet, *keys)) < len(sheet):
+        raise _no_models(sheet)
+    named = replace(
+        sheet,
+        headers=(*sheet.headers, "model"),
+        cells=[*sheet.cells, sheet.name or "model"],
+        codes=np.column_stack([sheet.codes, np.full(len(sheet), len(sheet.cells), dtype=np.int32)]),
+    )
+    return named, replace(roles, model=len(sheet.headers), is_one_run=True)
+
+
 def _check_count(sheet: Sheet, benchmarks: int) -> None:
     if benchmarks > MOST_BENCHMARKS:
         raise InputError(
@@ -106,8 +128,10 @@ def _check_count(sheet: Sheet, benchmarks: int) -> None:
 def _models_into_rows(
     sheet: Sheet, roles: ColumnRoles, columns: list[ScoreColumn], version: int | None
 ) -> tuple[Sheet, ColumnRoles]:
-    """The same table in long form: model, score, the columns that have roles, split and `version`."""
-    kept = [*roles.columns.values(), *(at for at in (split_column(sheet), version) if at is not None)]
+    """The same table in long form: model, score, the columns that describe a row, and last `version`."""
+    described = (*setting_columns(sheet, roles), perfect_score_column(sheet), split_column(sheet))
+    others = {at for at in described if at is not None} - {version, *(each.column for each in columns)}
+    kept = [*roles.columns.values(), *sorted(others), *([] if version is None else [version])]
     rows = np.repeat(np.arange(len(sheet)), len(columns))
     models = np.tile(np.arange(len(columns)) + len(sheet.cells), len(sheet))
     scores = sheet.codes[:, [each.column for each in columns]].ravel()
@@ -135,7 +159,8 @@ def _read_part(
 ) -> list[RawScores]:
     """One RawScores for each of `columns`, from the rows of one benchmark, split and metric."""
     models, warnings = read_models(sheet, roles, options)
-    numbers = [read_numbers(sheet, each.column) for each in columns]
+    topic = benchmark if roles.metric is None else f"{benchmark} {sheet.texts(roles.metric)[0]}"
+    numbers = [read_numbers(sheet, each.column, topic) for each in columns]
     among_percents = any((each.values > 10).any() and not (each.values > 100).any() for each in numbers)
     benchmarks = []
     for each, parsed in zip(columns, numbers, strict=True):
@@ -158,17 +183,18 @@ def _read_part(
             notes=each.notes,
             warnings=(*warnings, *each.warnings),
         )
-        raw, scores = _explain_slashes(raw, sheet, each.column), parsed
+        raw, scores = _explain_slashes(raw, sheet, each.column, topic), parsed
+        raw, own = with_perfect_score(raw, sheet, each.column, parsed, options)
         if words.is_count(header) and not parsed.in_percent.any() and roles.scale is None:
-            raw, scores = _counts_as_percent(raw, parsed, header, options)
-        benchmarks.append(_as_fractions(raw, sheet, roles, each.column, scores, options, among_percents))
+            raw, scores = _counts_as_percent(raw, parsed, header, own)
+        benchmarks.append(_as_fractions(raw, sheet, roles, each.column, scores, own, among_percents))
     return benchmarks
 
 
-def _explain_slashes(raw: RawScores, sheet: Sheet, column: int) -> RawScores:
+def _explain_slashes(raw: RawScores, sheet: Sheet, column: int, benchmark: str) -> RawScores:
     """Say how cells such as 45/50 or 94.2/92.3 were read, and take the test size from counts."""
     cells, places = sheet.distinct(column)
-    found = read_slashes(cells, are_counts=bool(words.COUNT & set(words.words(sheet.headers[column]))))
+    found = read_slashes(cells, sheet.headers[column], benchmark)
     if found.unclear:
         raise InputError(
             f"{sheet.place(int((places == cells.index(found.unclear)).argmax()), column)}: '{found.unclear}' "

@@ -25,13 +25,18 @@ def _like_benchmarks(names: Sequence[str]) -> float:
     return sum(known_benchmark(name) is not None for name in names) / max(1, len(names))
 
 
+def lists_benchmarks(sheet: Sheet, column: int) -> bool:
+    """Whether at least half of a column's names are those of well-known benchmarks."""
+    return _like_benchmarks(sheet.distinct(column)[0][:50]) >= 0.5
+
+
 def role_of_side(sheet: Sheet, column: int, headers: Sequence[str]) -> str | None:
     """What a column of names holds: "model", "benchmark", "metric" or "setting". None if nothing shows it.
 
     `headers` are those of the table's columns of numbers.
     """
     names, header = sheet.distinct(column)[0][:50], words.key(sheet.headers[column])
-    if _like_benchmarks(names) >= 0.5:
+    if lists_benchmarks(sheet, column):
         return "benchmark"
     if 2 * sum(map(words.is_metric, names)) > len(names):
         return "metric"

@@ -18,7 +18,6 @@ from toprung.scores.tables.sheet import Sheet
 
 # How likely a column is to be a benchmark. Only the columns of the best priority found are judged.
 _LIKELY, _LAST_RESORT, _NEVER = 0, 1, 2
-_DESCRIBES_A_BENCHMARK = ("shot", "nshot", "weight")
 
 
 @dataclass(frozen=True)
@@ -51,14 +50,6 @@ def find_score_columns(
     kept = {at: ScoreColumn(at, sheet.headers[at]) for at, priority in priorities.items() if priority == best}
     for at in kept:
         check_readable(sheet, at, numeric[at])
-    for at in (at for at in numeric if words.is_limit(sheet.headers[at]) and not options.scale.values):
-        if (
-            (most := np.nanmin(numeric[at].values)) > 1
-            and most != 100
-            and most == np.nanmax(numeric[at].values)
-        ):
-            warning = f"'{sheet.headers[at]}' is {most:g}. If scores are out of that, give --scale {most:g}."
-            kept = {column: replace(each, warnings=(warning,)) for column, each in kept.items()}
     duplicates = set()
     for at in list(kept):
         header, values = sheet.headers[at], numeric[at].values
@@ -142,7 +133,8 @@ def _priority(sheet: Sheet, column: int, values: NDArray[np.float64], roles: Col
         return _NEVER  # 'n_wins'
     if roles.model is None:  # the headers are models' names, which may hold any word
         is_summary = header == "S" or (bool(header_words) and header_words <= words.NOT_A_NAME)
-        is_summary = is_summary or words.is_bookkeeping(header) or words.key(header) in _DESCRIBES_A_BENCHMARK
+        is_summary = is_summary or words.key(header) in (*words.SHOTS, *words.TASK_VERSION, "weight")
+        is_summary = is_summary or words.names_no_model(header, sheet.headers)
         return _NEVER if is_summary or not header else _LIKELY
     is_numbering = whole and len(found) > 1 and bool((np.diff(found) == 1).all()) and found[0] in (0, 1)
     if is_numbering and not header_words & words.SCORE and not known_benchmark(header):

@@ -1,10 +1,13 @@
 """Cells with a slash: a count such as 45/50, or several metrics such as 94.2/92.3."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
+from toprung.files import words
 from toprung.files.cells import is_missing, is_number, parse_count, parse_numbers, plain_text
+
+_PAIR = re.compile(r"(?i)(?<!\bw)/")  # 'EM/F1', but not 'w/o tools'
+_OUT_OF = re.compile(r"(?i)/\s*(total|max|all|n|\d\d+)\b|out of")
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ def _parts(cell: str) -> list[str]:
     )
 
 
-def read_slashes(cells: list[str], *, are_counts: bool) -> SlashedCells:
-    """Read a column's distinct cells. `are_counts` is whether its header says that they count items."""
+def read_slashes(cells: list[str], header: str = "", benchmark: str = "") -> SlashedCells:
+    """Read a column's distinct cells. Its header, or its rows' `benchmark`, may say what they are."""
     split = {at: found for at, cell in enumerate(cells) if (found := _parts(cell))}
     plain: list[str] = list(cells)
     sizes: list[int | None] = [None] * len(cells)
@@ -46,7 +49,12 @@ def read_slashes(cells: list[str], *, are_counts: bool) -> SlashedCells:
         for top, total, each in zip(tops, totals, parts, strict=True)
     )
     are_whole = not any(top % 1 > 0 for top in tops)
-    if not fits or not (are_whole or len(set(totals)) == 1):
+    are_counts = bool(words.COUNT & set(words.words(header)) or _OUT_OF.search(header))
+    all_agree, is_large = len(set(totals)) == 1, any((total or 0) > 100 for total in totals)
+    # A benchmark's name may have a slash of its own, as 'openai/gsm8k' does.
+    names_metrics = bool((words.SCORE | {"top"}) & set(words.words(benchmark)))
+    is_pair = _PAIR.search(f"{header} {benchmark}" if names_metrics else header)
+    if not fits or not (are_whole or all_agree) or (is_pair and not (are_counts or is_large)):
         for at, each in split.items():
             plain[at] = each[0]
         return SlashedCells(
@@ -56,8 +64,7 @@ def read_slashes(cells: list[str], *, are_counts: bool) -> SlashedCells:
         assert total is not None
         plain[at] = f"{100 * top / total!r}%" if top >= 0 else ""
         sizes[at] = total if are_whole else None
-    most_agree = max(Counter(totals).values()) > len(totals) / 2
-    is_clear = are_counts or most_agree or max(filter(None, totals)) > 100
+    is_clear = are_counts or all_agree or is_large
     meaning = "the items solved, out of the test size" if are_whole else "points, out of the perfect score"
     note = f"Cells such as '{example}' are read as {meaning}."
     return SlashedCells(plain, sizes, note=note, unclear=None if is_clear else example)
