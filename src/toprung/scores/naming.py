@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from toprung.errors import InputError
-from toprung.files.words import benchmark_key
+from toprung.files.words import benchmark_key, is_lower_better
 from toprung.phrases import some
 from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import RawScores
+from toprung.scores.readers.json_names import KEYS_AS_MODELS, role_of_keys
 
 _Folder = tuple[str, ...]
 _Names = dict[RawScores, str]
@@ -17,8 +18,48 @@ _Names = dict[RawScores, str]
 
 def name_benchmarks(parts: list[RawScores], options: ReadOptions) -> list[RawScores]:
     """`parts`, with the same name where they belong to one benchmark, and different names elsewhere."""
+    parts = _turn_keys(parts, options)
     parts = _name_by_files(_read_grid(parts) or _name_models_by_folder(parts))
     return parts if options.family else _part_tables(parts)
+
+
+def _turn_keys(parts: list[RawScores], options: ReadOptions) -> list[RawScores]:
+    """Where JSON files share their keys, and their paths look like models, read the keys as benchmarks."""
+    files = [raw for raw in parts if KEYS_AS_MODELS in raw.notes and raw.named_by_file and raw.items is None]
+    keys = Counter(model.name for raw in files for model in raw.models)
+    if options.model or max(keys.values(), default=0) < 2 or len({raw.label for raw in files}) < 2:
+        return parts
+    has_one_name = len(set(map(_stem, files))) == 1
+    tags = (
+        _differences(set(map(_folder, files))) if has_one_name and len(set(map(_folder, files))) > 1 else {}
+    )
+    paths = {raw: _tag(_folder(raw), tags) or _stem(raw) for raw in files}
+    role = role_of_keys(list(paths.values()), list(keys))
+    role_inside = role_of_keys(list(keys), list(paths.values()))
+    if role == "benchmark" or role_inside == "model":
+        return parts
+    # Each file was scaled as one benchmark, which holds for its keys only if they are all alike.
+    are_alike = len({(raw.perfect, raw.lower_is_better) for raw in files}) == 1 and not (
+        options.scale.values or options.lower_is_better.values or any(map(is_lower_better, keys))
+    )
+    if role_inside == "benchmark" and are_alike and len(set(paths.values())) == len(files):
+        return [each for raw in parts for each in (_turned(raw, paths[raw]) if raw in paths else [raw])]
+    warning = (
+        f"The keys {some(keys, 3)} are read as models, and each file as a benchmark. If they are benchmarks, "
+        "give `--benchmark '*'`; if not, `--model '*'` ends this warning."
+    )
+    return [raw.warn(warning) if raw in paths and (has_one_name or role == "model") else raw for raw in parts]
+
+
+def _turned(raw: RawScores, model: str) -> list[RawScores]:
+    """A benchmark for each row of `raw`, with the score of `model`."""
+    note = "Each key of the JSON is read as a benchmark, and each file as a model; `--model '*'` swaps them."
+    notes = tuple(note if each == KEYS_AS_MODELS else each for each in raw.notes)
+    raw = replace(raw, aliases=(), named_by_file=False, notes=notes)
+    return [
+        replace(raw, name=row.name, models=[replace(row, name=model)], values=raw.values[at : at + 1])
+        for at, row in enumerate(raw.models)
+    ]
 
 
 def _read_grid(parts: list[RawScores]) -> list[RawScores] | None:

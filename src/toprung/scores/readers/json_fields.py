@@ -55,9 +55,15 @@ def _beside(document: Any, path: str, branches: list[Branch]) -> list[str]:
     return [cell_text(next((found[each] for each in outward if each in found), None)) for outward in around]
 
 
+def _header(path: str) -> str:
+    """A score's path without its stars, since it may name the benchmark. Flags still match it."""
+    return ".".join(part for part in path.split(".") if part != "*") or path
+
+
 def fields_sheet(label: str, stem: str, document: Any, options: ReadOptions) -> Sheet | None:
     """A table with a row for each score that flags name. None if the document has no such scores."""
-    paths = {path: path for path in options.score} or ({"score": "*"} if options.model == "*" else {})
+    paths = {_header(path): path for path in options.score}
+    paths = paths or ({"score": "*"} if "*" in (options.model, options.benchmark) else {})
     scores = {header: dict(_values(document, path)) for header, path in paths.items()}
     if not scores or not all(scores.values()):
         return None
