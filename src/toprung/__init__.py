@@ -7,6 +7,7 @@ from toprung.errors import InputError, ToprungError, WorkError
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Complexity",
     "InputError",
     "Ladder",
@@ -16,6 +17,7 @@ __all__ = [
     "Tiers",
     "ToprungError",
     "WorkError",
+    "compare",
     "complexity",
     "harden",
     "load_results",
@@ -29,6 +31,8 @@ __all__ = [
 _HOMES = {
     "Complexity": "toprung.difficulty.complexity",
     "complexity": "toprung.difficulty.complexity",
+    "Comparison": "toprung.evaluation.compare",
+    "compare": "toprung.evaluation.compare",
     "Saturation": "toprung.evaluation.saturation",
     "saturation": "toprung.evaluation.saturation",
     "StudyResults": "toprung.study.load",
@@ -48,6 +52,7 @@ if TYPE_CHECKING:
     from toprung.design.subset import Subset, subset
     from toprung.design.tiers import Tiers, tiers
     from toprung.difficulty.complexity import Complexity, complexity
+    from toprung.evaluation.compare import Comparison, compare
     from toprung.evaluation.saturation import Saturation, saturation
     from toprung.study.load import StudyResults, load_results
     from toprung.study.run import run_study

@@ -6,17 +6,18 @@ import sys
 import click
 
 from toprung import __version__
-from toprung.cli import complexity, demo, design, init, report, run, saturation
+from toprung.cli import compare, complexity, demo, design, init, report, run, saturation
 from toprung.errors import InputError, WorkError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="toprung")
 def toprung() -> None:
-    """Four questions, answered with honest uncertainty.
+    """Five questions, answered with honest uncertainty.
 
     \b
     Does a curriculum help?                       demo, init, run, report
+    Is this model better than that one?           compare
     Can this benchmark still tell models apart?   saturation
     How hard are my datasets?                     complexity
     How do I get a better benchmark out of it?    design
@@ -28,6 +29,7 @@ for command in (
     init.init,
     run.run,
     report.report,
+    compare.compare,
     saturation.saturation,
     complexity.complexity,
     design.design,
