@@ -169,6 +169,8 @@ def _methods(result: "Comparison") -> list[str]:
         sentences.append(
             "Totals cannot be paired. Per-item results would most likely give narrower intervals."
         )
+    if any(row.gained is None for row in tested) and _is_suite(result):
+        sentences.append("In a mean of totals, benchmarks with different names are taken to share no items.")
     for each in result.overall if _is_suite(result) else ():
         if each.left_out:
             names = some(f"{name} ({why})" for name, why in each.left_out.items())

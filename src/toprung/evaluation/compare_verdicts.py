@@ -1,6 +1,6 @@
 """From pairs of scores to verdicts: on each benchmark, by category, and over the suite."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,10 +9,11 @@ import numpy as np
 
 from toprung.evaluation.compare_pairs import Pair, Pairing
 from toprung.evaluation.compare_result import Category, ChangedItem, Compared, Overall, Verdict
+from toprung.evaluation.compare_suite import left_out_of_mean, suite_mean
 from toprung.evaluation.difference import clusters_of, difference, has_seeds
 from toprung.phrases import counted
 from toprung.scores.types import Leaderboard, Responses, Scores
-from toprung.stats.noise import Difference, Needed, TTest, Variance, needed_to_settle, over_suite
+from toprung.stats.noise import Difference, Needed, TTest, Variance, needed_to_settle
 from toprung.stats.paired import holm
 from toprung.stats.proportions import ALPHA, critical_z
 
@@ -222,46 +223,16 @@ def _over_suite(
         places[row.model].append(at)
     overall, tests, variances = {}, {}, []
     for model, own in places.items():
-        left_out = {rows[at].benchmark: "other units" for at in own if not rows[at].bounded}
-        if any(rows[at].bounded and rows[at].p is not None for at in own):
-            # Equal results under every seed have no test either, but to drop them would inflate the mean.
-            blind = (rows[at] for at in own if rows[at].p is None and rows[at].seeds is None)
-            left_out = {row.benchmark: "noise unknown" for row in blind} | left_out
+        left_out = left_out_of_mean([rows[at] for at in own])
         used = [at for at in own if rows[at].benchmark not in left_out]
-        overall[model] = replace(
-            _no_overall(model, left_out), benchmarks=tuple(rows[at].benchmark for at in used)
-        )
+        names = tuple(rows[at].benchmark for at in used)
+        overall[model] = replace(_no_overall(model, left_out), benchmarks=names)
         if used:
-            parts = _allowing_for_shared_items([pairs[at].source for at in used], [found[at] for at in used])
-            if any(each.p is not None for each in parts):
-                parts = [replace(each, p=1.0) if each.p is None else each for each in parts]
-            tests[model] = over_suite(parts).within(1)
-            variances.append(_variance_behind(tests[model], parts))
+            tests[model], variance = suite_mean([pairs[at] for at in used], [found[at] for at in used])
+            variances.append(variance)
     means = list(tests.values())
     small = _negligible(means, variances, [margin] * len(means))
     for (model, test), adjusted, is_small in zip(tests.items(), _adjusted(means), small, strict=True):
         verdict = _verdict(test.value, adjusted, is_small)
         overall[model] = replace(overall[model], **_estimate(test, adjusted), verdict=verdict)
     return list(overall.values())
-
-
-def _allowing_for_shared_items(sources: Sequence[Scores], found: Sequence[Difference]) -> list[Difference]:
-    """Benchmarks such as "gsm8k (5-shot)" and "gsm8k (8-shot)" share items, and so their noise."""
-    stems = [source.name.partition(" (")[0] for source in sources]
-    sharing = Counter(stems)
-    return [
-        replace(
-            each,
-            variance=replace(each.variance, items=each.variance.items * sharing[stem]),
-            differing=each.differing and each.differing / sharing[stem],
-        )
-        for stem, each in zip(stems, found, strict=True)
-    ]
-
-
-def _variance_behind(mean: TTest, parts: Sequence[Difference]) -> Variance:
-    """A variance with the interval of `mean` and the heaviest tails of any of its parts, to widen it by."""
-    freedom = min(min(each.variance.seed_freedom, each.variance.item_freedom) for each in parts)
-    unit = Variance(items=1.0, item_freedom=freedom)
-    half = (mean.high - mean.low) / 2 if mean.is_bounded else 0.0
-    return replace(unit, items=(half / float(unit.half_width())) ** 2)
