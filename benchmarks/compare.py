@@ -52,7 +52,7 @@ def cases(rng, data):
         [],
         ["--sample-col", "sample"],
     )
-    yield "500,000 items", table(simulate(rng, (2, 1, 500_000))), [], []
+    yield "50,000 items", table(simulate(rng, (2, 1, 50_000))), [], []
 
 
 def answer(difference, low, high, p):
@@ -91,7 +91,7 @@ def main():
             case = "{} models x {} seeds x {:,} items".format(*shape).replace(" x 1 seeds", "")
             report(case, measure([*TOPRUNG, path, "--json"]))
         if given.errorbars:
-            race(path.with_suffix(".csv"), given, rng)
+            race(path.with_suffix(".csv"), given, np.random.default_rng(0))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def long(**scores):
-    """A row for each model and item, from (items,) arrays, or with a seed column from (seeds, items) arrays."""
+    """A long table from (items,) arrays, or with a seed column from (seeds, items) arrays."""
     frames = []
     for model, values in scores.items():
         seeds, items = np.indices(np.atleast_2d(values).shape).reshape(2, -1)

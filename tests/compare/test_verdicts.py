@@ -68,7 +68,8 @@ def test_a_lower_perplexity_is_better_and_stays_out_of_the_mean():
     frame = pd.DataFrame(
         {"model": ["old"] * 4 + ["new"] * 4, "seed": [0, 1, 2, 3] * 2, "perplexity": old + new}
     )
-    result = toprung.compare(frame.assign(accuracy=[0.7, 0.72, 0.71, 0.7, 0.7, 0.73, 0.7, 0.72]), margin=0.01)
+    frame["accuracy"] = [0.7, 0.72, 0.71, 0.7, 0.7, 0.73, 0.7, 0.72]
+    result = toprung.compare(frame, score=["accuracy", "perplexity"], margin=0.01)
     row = next(row for row in result.comparisons if not row.bounded)
     assert (row.verdict, row.difference) == ("better", pytest.approx(-2.075))
     assert row.p == pytest.approx(stats.ttest_rel(new, old).pvalue)

@@ -125,7 +125,10 @@ def compare_report(result: "Comparison", *, page: bool = False) -> Report:
         Section("What would settle it", _listing(_unsettled(result)), "settle"),
     ]
     if len(rows) == 1:
-        blocks += _details(rows[0], 1, folded=False)
+        details = _details(rows[0], 1, folded=False)
+        blocks += (
+            [Section("Items and categories", details, "items")] if page else details + _examples(rows[0])
+        )
     elif page:
         # What got worse is what a reader looks for first.
         chosen = sorted(rows, key=lambda row: row.verdict != "worse")[:_MOST_DETAILED]
@@ -202,23 +205,19 @@ def differences_table(result: "Comparison") -> Table:
         for row in rows:
             score = percent if row.bounded else decimals(2)
             name = row.benchmark + (" (lower is better)" if row.lower_is_better else "")
-            lines.append(
-                [
-                    *(row.model, name if is_suite else None, score(row.baseline_score), score(row.score)),
-                    *(_cell(row, row.bounded), row.p_adjusted, row.verdict),
-                    *(None if ids is None else f"{len(ids):,}" for ids in (row.gained, row.lost)),
-                ]
-            )
+            counts = (None if ids is None else f"{len(ids):,}" for ids in (row.gained, row.lost))
+            estimate = [_cell(row, row.bounded), row.verdict, row.p_adjusted]
+            scores = map(score, (row.baseline_score, row.score))
+            lines.append([row.model, name if is_suite else None, *estimate, *scores, *counts])
         if is_suite and mean.benchmarks:
-            lines.append([mean.model, _mean_label(mean), "", "", _cell(mean), mean.p_adjusted, mean.verdict])
-            lines[-1] += ["" if any(row.gained is not None for row in rows) else None] * 2
+            blank = ["", "", *["" if any(row.gained is not None for row in rows) else None] * 2]
+            lines.append([mean.model, _mean_label(mean), _cell(mean), mean.verdict, mean.p_adjusted, *blank])
     columns = [
         *map(Column, ("Model", "Benchmark")),
-        *(Column(header, str, minor=True) for header in ("Baseline", "Score")),
         Column("Difference (95% interval)", str),
-        Column("p", _p, minor=True),
         Column("Verdict"),
-        *(Column(header, str, minor=True) for header in ("Gained", "Lost")),
+        Column("p", _p, minor=True),
+        *(Column(header, str, minor=True) for header in ("Baseline", "Score", "Gained", "Lost")),
     ]
     first = result.comparisons[0]
     on = "" if is_suite else f" on {first.benchmark}{' (lower is better)' if first.lower_is_better else ''}"
@@ -269,16 +268,16 @@ def _details(row: Compared, at: int, *, folded: bool) -> list[Block]:
             title = f"{of}{counted(len(ids), 'item')} {name}"
             table = Table(f"{name}-{at}", title, [*columns, Column("Text")], lines, note, folded=folded)
             blocks.append(PageOnly([table.without_empty_columns()]))
-    if not folded and any(each.text for each in row._examples):
-        for name, ids, texts in (
-            ("Lost", row.lost, row.lost_texts),
-            ("Gained", row.gained, row.gained_texts),
-        ):
-            firsts = [
-                f"{item}: {' '.join(text.split())}"
-                for item, text in zip((ids or ())[:3], texts or (), strict=False)
-            ]
-            blocks.append(Section(f"{name}, for example", [Bullets(firsts)]))
+    return blocks
+
+
+def _examples(row: Compared) -> list[Block]:
+    """For a terminal: the text of a few items that were lost, and of a few gained."""
+    blocks: list[Block] = []
+    for name, ids, texts in (("Lost", row.lost, row.lost_texts), ("Gained", row.gained, row.gained_texts)):
+        firsts = zip((ids or ())[:3], texts or (), strict=False)
+        lines = [f"{item}: {' '.join(text.split())}" for item, text in firsts]
+        blocks.append(Section(f"{name}, for example", [Bullets(lines)]))
     return blocks
 
 
@@ -303,21 +302,28 @@ def _forest(result: "Comparison") -> Chart:
         caption += " The band is the margin."
     if len(panels) > _MOST_PANELS or max(map(len, panels.values())) > _MOST_CHARTED:
         caption += f" At most {_MOST_PANELS} panels of {_MOST_CHARTED} lines are drawn."
+    kept = {key: rows[:_MOST_CHARTED] for key, rows in list(panels.items())[:_MOST_PANELS]}
+    # Panels of percentages share one axis, so that their lines can be compared.
+    intervals = [row[1] for (_, bounded), rows in kept.items() if bounded for row in rows]
+    ends = [end for each in intervals for end in (each.value, *each.ends) if end is not None]
+    margin = result.margin or 0
+    span = [min([-margin, *ends]), max([margin, *ends])]
     drawn = [
-        _panel(*key, rows[:_MOST_CHARTED], result.margin) for key, rows in list(panels.items())[:_MOST_PANELS]
+        _panel(title, rows, span if bounded else None, margin) for (title, bounded), rows in kept.items()
     ]
     return Chart("forest", f"Differences from {result.baseline}", caption, drawn)
 
 
 def _panel(
-    title: str, bounded: bool, rows: Sequence[tuple[str, Interval, str]], margin: float | None
+    title: str, rows: Sequence[tuple[str, Interval, str]], span: list[float] | None, margin: float
 ) -> Spec:
-    axis = "Model minus baseline"
-    colours = {
-        verdict: colour for verdict, colour in _COLOURS.items() if any(row[2] == verdict for row in rows)
-    }
-    panel = forest(rows, axis, "+.2~%" if bounded else "+~g", groups=colours, zero_line=True)
-    if margin is not None and bounded:
+    """`span` is the axis for fractions, and None for scores in their own units."""
+    axis, verdicts = "Model minus baseline", {verdict for _, _, verdict in rows}
+    colours = {verdict: colour for verdict, colour in _COLOURS.items() if verdict in verdicts}
+    scale = {"domain": span, "nice": True} if span else {"zero": True}
+    panel = forest(rows, axis, "+.2~%" if span else "+~g", groups=colours, zero_line=True, scale=scale)
+    panel["layer"][-1]["encoding"]["color"]["legend"] = {"columns": 2}  # three do not fit a phone
+    if span and margin:
         band = {
             "data": {"values": [{"from": -margin, "to": margin}]},
             "mark": {"type": "rect", "color": PALETTE[0], "opacity": 0.1},
