@@ -60,7 +60,8 @@ def answer(difference, low, high, p):
 
 
 def race(path, given, rng):
-    print("\n| Case | toprung | errorbars | Seconds (CPU) | errorbars' | Speed |\n|---|---|---|--:|--:|--:|")
+    print("\n| Case | toprung | errorbars | Seconds (CPU) | errorbars' | Speed, by CPU |")
+    print("|---|---|---|--:|--:|--:|")
     for name, frame, our_flags, their_flags in cases(rng, given.data):
         frame.to_csv(path, index=False)
         ours = measure([*TOPRUNG, path, *our_flags, "--json"], given.repeats)
@@ -72,7 +73,7 @@ def race(path, given, rng):
             answer(row["difference"], row["low"], row["high"], row["p"]),
             answer(other["mean_diff"], *(other[key + end] for key in ("ci_low", "ci_high", "p_value"))),
             *(f"{each[0]:.2f} ({each[3]:.2f})" for each in (ours, theirs)),
-            f"{theirs[0] / ours[0]:.1f}x",
+            f"{theirs[3] / ours[3]:.1f}x",
         ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
