@@ -267,7 +267,9 @@ def test_the_questions_of_a_passage_count_as_one_cluster(real_data):
     for row in (only(case / "logs"), only(case / "items.csv", cluster_by="passage_id")):
         assert (row.verdict, row.p) == ("inconclusive", pytest.approx(0.49, abs=0.005))
     unnamed = toprung.compare(case / "items.csv")
-    assert unnamed.comparisons[0].clusters or "passage_id" in " ".join(unnamed.warnings)
+    assert unnamed.comparisons[0].p == pytest.approx(0.49, abs=0.005)
+    assert "'passage_id' are taken as related" in " ".join(unnamed.warnings)
+    assert only(case / "items.csv", cluster_by="item").p == pytest.approx(0.0059, abs=0.0001)
 
 
 def test_the_seeds_of_a_model_are_one_model(real_data):

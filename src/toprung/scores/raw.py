@@ -13,6 +13,7 @@ from toprung.files.archives import too_large
 from toprung.scores.tables.sheet import MOST_CELLS
 from toprung.scores.types import ItemId
 
+_WHOLE = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
 MOST_MODELS = 100_000
 MOST_MODELS_WITH_ITEMS = 5_000  # every pair is tested
 
@@ -152,7 +153,7 @@ def check_size(label: str, models: int, items: int | None = None) -> None:
 
 def item_ids(texts: Sequence[str]) -> list[ItemId]:
     """The ids as integers if they are all distinct whole numbers, and otherwise as they are."""
-    if all(re.fullmatch(r"(0|[1-9][0-9]{0,14})(\.0)?", text) for text in texts):
+    if all(map(_WHOLE.fullmatch, texts)):
         numbers: list[ItemId] = [int(text.removesuffix(".0")) for text in texts]
         if len(set(numbers)) == len(numbers):
             return numbers

@@ -76,6 +76,8 @@ def find_roles(sheet: Sheet, options: ReadOptions) -> ColumnRoles:
     if options.layout in (None, "items") or items:
         item = find("item", words.ITEM)
         item = find("item", words.MAYBE_ITEM) if item is None else item
+        if item is None and sheet.find(words.ITEM + words.MAYBE_ITEM) == given.get("cluster-by"):
+            item = given.get("cluster-by")  # each item is its own cluster
     item = None if options.layout == "leaderboard" else item
     notes, metric, is_unsure = list(sheet.notes), find("", words.METRIC), False
     if options.layout == "models-across":

@@ -19,6 +19,7 @@ from toprung.scores.tables.sheet import Sheet
 
 Codes = NDArray[np.int32]  # a number for each row, from 0; rows with one number form a group
 _MOST_CANDIDATES = 30  # columns that are tried as the missing part of an item's id
+_FEWEST_CLUSTERS = 10  # to count them unasked: the intervals are checked from this many up
 
 
 @dataclass(frozen=True)
@@ -187,12 +188,26 @@ def describe_items(raw: RawScores, sheet: Sheet, roles: ColumnRoles, keys: RowKe
             )
         return replace(raw, clusters=clusters, cluster_by=header)
     named = [at for at in roles.others(sheet)[:200] if words.is_grouping(sheet.headers[at])]
-    found = [sheet.headers[at] for at in named if 1 < len(set(by_item(at) or ())) <= len(keys.ids) / 1.2]
-    if not found:
-        return raw
-    return raw.warn(
-        f"Items are grouped by {some(found)}, but the verdict assumes that they are independent, and may be "
-        f"too sure. To count the groups, give --cluster-by '{found[0]}'."
+    found = {sheet.headers[at]: by_item(at) or [] for at in named}
+    found = {header: each for header, each in found.items() if 1 < len(set(each)) <= len(keys.ids) / 1.2}
+    return _with_likely_clusters(raw, found) if found else raw
+
+
+def _with_likely_clusters(raw: RawScores, columns: dict[str, list[str]]) -> RawScores:
+    """Count the groups of the one column that plainly gives some, and otherwise warn of such columns.
+
+    Counting groups that do not matter costs a little power. Ignoring ones that do gives false verdicts.
+    """
+    (header, clusters), *others = columns.items()
+    is_vague = words.key(header) in ("group", "groupname", "template")  # may be a subject, not a sample
+    if others or is_vague or len(set(clusters)) < _FEWEST_CLUSTERS or any(map(is_missing, clusters)):
+        return raw.warn(
+            f"Items are grouped by {some(columns)}, but the verdict assumes that they are independent, and "
+            f"may be too sure. To count the groups, give --cluster-by '{header}'."
+        )
+    return replace(raw, clusters=clusters, cluster_by=header).warn(
+        f"Items with the same '{header}' are taken as related, so the tests count those groups. "
+        "To take the items as independent, give the items' own column as --cluster-by."
     )
 
 

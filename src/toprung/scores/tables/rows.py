@@ -1,5 +1,6 @@
 """Filter and group the rows of a table."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -7,12 +8,13 @@ from numpy.typing import NDArray
 
 from toprung.errors import suggest
 from toprung.files import words
-from toprung.files.cells import plain_text
+from toprung.files.cells import plain_id, plain_text
 from toprung.phrases import some
 from toprung.scores.options import Condition, passes
 from toprung.scores.raw import NoScoresError
 from toprung.scores.tables.sheet import Sheet
 
+_PLAIN = re.compile(r"[\w/:-]*", re.ASCII)
 _SUMMARY_ROWS = words.AVERAGE | {"sum", "totals", "grandtotal", "subtotal"}
 
 
@@ -56,6 +58,8 @@ def distinct_names(
 ) -> tuple[list[str], NDArray[np.int32]]:
     """Like `Sheet.distinct`, but cells count as one if `same` maps their plain texts to one value."""
     cells, places = sheet.distinct(column)
+    if same in (str, plain_id) and _PLAIN.fullmatch("".join(cells)):
+        return cells, places  # nothing to clean or merge, in what may be millions of ids
     first: dict[str, tuple[int, str]] = {}
     merged = [first.setdefault(same(text), (len(first), text))[0] for text in map(plain_text, cells)]
     if len(first) < len(cells):
