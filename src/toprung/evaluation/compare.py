@@ -12,7 +12,7 @@ from toprung.errors import InputError
 from toprung.evaluation.compare_files import COLUMNS, flat_rows, save_table
 from toprung.evaluation.compare_pairs import Pairing, pair_models, pair_regimes
 from toprung.evaluation.compare_report import compare_report, headline
-from toprung.evaluation.compare_result import Compared, Overall
+from toprung.evaluation.compare_result import NO_SIZE, Compared, Overall
 from toprung.evaluation.compare_verdicts import judge_pairs
 from toprung.files.arguments import CHECKED_LATER, TEXT, WHOLE, checked
 from toprung.files.cells import parse_numbers
@@ -81,8 +81,13 @@ class Comparison:
         means = [each for each in self.overall if len(each.benchmarks) > 1]
         if worse := worse + [f"{each.model} overall" for each in means if each.verdict == "worse"]:
             return worse
-        is_any_tested = any(row.p is not None for row in rows)
-        if blind := [row for row in rows if row.p is None and (row.gain < 0 if is_any_tested else row.gain)]:
+        if self._pairing.shortfalls:
+            raise InputError(
+                f"The gate cannot pass, since {some(self._pairing.shortfalls, 3)}. A regression could hide "
+                "there. Run what is missing again, or give it a score of 0."
+            )
+        tested = {row.model for row in rows if row.p is not None}
+        if blind := [row for row in rows if row.p is None and (row.gain < 0 or row.model not in tested)]:
             names = some(f"{row.model} on {row.benchmark}" for row in blind)
             raise InputError(f"The gate cannot pass, since it could not test {names}. {blind[0].reason}")
         if self._pairing.missing:
@@ -177,13 +182,17 @@ def compare(
         if pairing is not None and pass_at is not None:
             raise InputError(f"{listed[0]}: a study has one prediction for each image. Leave out --pass-at.")
     if pairing is None:
-        reading = read_inputs(listed, options)
+        reading = read_inputs(listed, replace(options, in_pairs=True))
         pairing, warnings = pair_models(reading.sources, baseline, pass_at), reading.warnings
-        sources = reading.sources
+        # A pair that was cleaned alone may have notes of its own, such as an assumed size.
+        sources = [*reading.sources, *(pair.source for pair in pairing.pairs if pair.source.runs is None)]
     else:
         sources = [pair.source for pair in pairing.pairs]
     rows, overall = judge_pairs(pairing, limit)
     warnings += [*pairing.warnings, *_about_margin(margin, limit, rows)]
+    if sizeless := dict.fromkeys(row.benchmark for row in rows if row.omits_items):
+        warnings.append(f"{some(sizeless)}: {NO_SIZE}")
+        rows = [replace(row, reason=f"{row.reason} {NO_SIZE}") if row.omits_items else row for row in rows]
     return Comparison(
         baseline=pairing.baseline,
         baseline_reason=_baseline_reason(pairing, overall),

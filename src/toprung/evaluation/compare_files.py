@@ -1,12 +1,15 @@
 """The table of `compare` as CSV, LaTeX and Markdown. Each replaces only an earlier output of its own kind."""
 
+import csv
 import hashlib
+import io
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from toprung.evaluation.compare_report import compare_report, differences_table
+from toprung.evaluation.compare_result import Verdict
 from toprung.files.ownership import check_output, check_outside, write_output
 from toprung.files.paths import Place
 from toprung.files.write import utf8
@@ -20,7 +23,7 @@ COLUMNS = [
     *("p", "p_adjusted", "verdict", "items", "clusters", "seeds", "items_gained", "items_lost"),
     *("seeds_needed", "items_needed", "test", "reason"),
 ]
-# The last line, by which an unedited file is known. CSV has no comments, and is known by its header.
+# The last line, by which an unedited file is known. CSV has no comments, and is known by its shape.
 _LAST_LINES = {"latex": "% toprung compare sha256 {}\n", "markdown": "<!-- toprung compare sha256 {} -->\n"}
 
 
@@ -66,6 +69,11 @@ def _last_line(kind: str, content: bytes) -> bytes:
 
 def _is_ours(kind: str, content: bytes) -> bool:
     if kind == "csv":
-        return content.splitlines()[0] == ",".join(COLUMNS).encode()
+        try:
+            header, *rows = csv.reader(io.StringIO(content.decode(), newline=""))
+        except (csv.Error, ValueError):
+            return False
+        at, verdicts = COLUMNS.index("verdict"), get_args(Verdict)
+        return header == COLUMNS and all(len(row) == len(COLUMNS) and row[at] in verdicts for row in rows)
     body = content[: -len(_last_line(kind, b""))]
     return content == body + _last_line(kind, body)

@@ -1,7 +1,7 @@
 """What `compare` sets side by side: the baseline, and each other model on each benchmark."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from toprung.errors import InputError, suggest
 from toprung.evaluation.difference import has_seeds, seed_counts
 from toprung.phrases import counted, some
 from toprung.scores.options import ReadOptions, passes
-from toprung.scores.types import Responses, Scores
+from toprung.scores.types import Leaderboard, PairScores, Responses, Scores
 from toprung.stats.proportions import pass_at_k
 
 _DIRECT = "direct"
@@ -39,6 +39,7 @@ class Pairing:
     missing: Sequence[tuple[str, str]]  # a model, and a benchmark that it lacks and the baseline has
     warnings: Sequence[str]
     is_guess: bool = False  # only the order of the input speaks for that baseline
+    shortfalls: Sequence[str] = ()  # each says how a model has fewer results than the baseline
 
 
 def pair_models(sources: Sequence[Scores], baseline: str | None, pass_at: int | None) -> Pairing:
@@ -55,12 +56,24 @@ def pair_models(sources: Sequence[Scores], baseline: str | None, pass_at: int | 
             " of those with the most benchmarks" if baseline != next(iter(counts)) else ""
         )
     _check_baseline(baseline, counts)
-    pairs, missing = [], list[tuple[str, str]]()
-    for given in (source for source in sources if baseline in source.models):
-        source = given if pass_at is None else _as_pass_at(given, pass_at)
-        base, present = source.models.index(baseline), set(source.models)
-        pairs += [_pair(source, row, base) for row in range(len(source.models)) if row != base]
-        missing += [(model, source.name) for model in counts if model not in present]
+    pairs, missing, shortfalls = [], list[tuple[str, str]](), []
+    warned = defaultdict[str, list[str]](list)
+    everyone = dict.fromkeys([*counts, *(model for source in sources for model in source.unscored)])
+    for source in (source for source in sources if baseline in source.models):
+        compared = {baseline}
+        for model, pair, found in _pairs_of(source, baseline, pass_at):
+            who = f"{model} on {source.name}"
+            for text in found.warnings:
+                warned[text].append(who)
+            if lacks := found.shortfall or ("has a seed with no score" if model in source.unscored else None):
+                shortfalls.append(f"{who} {lacks}")
+            if pair is not None:
+                pairs.append(pair)
+                compared.add(model)
+        missing += [(model, source.name) for model in everyone if model not in compared]
+    warnings = [f"{some(about, 3)}, against {baseline}: {text}" for text, about in warned.items()]
+    if not pairs and warnings:
+        raise InputError(f"No model can be compared with {baseline}. {warnings[0]}")
     if not pairs:
         raise InputError(
             f"No benchmark has both {baseline} and another model, so there is nothing to compare. "
@@ -71,7 +84,25 @@ def pair_models(sources: Sequence[Scores], baseline: str | None, pass_at: int | 
             )
         )
     without = [source.name for source in sources if baseline not in source.models]
-    return Pairing(baseline, why, pairs, missing, _about_gaps(baseline, without, missing), is_guess)
+    warnings = _about_gaps(baseline, without, missing) + warnings
+    return Pairing(baseline, why, pairs, missing, warnings, is_guess, shortfalls)
+
+
+def _pairs_of(source: Scores, baseline: str, k: int | None) -> Iterator[tuple[str, Pair | None, PairScores]]:
+    """Each other model, its pair unless it shares too little with the baseline, and what was read of it."""
+    if not isinstance(source, Leaderboard) or source.of_pair is None:
+        source, base = _as_pass_at(source, k), source.models.index(baseline)
+        for row, model in enumerate(source.models):
+            if row != base:
+                yield model, _pair(source, row, base), PairScores(source, None, ())
+        return
+    for model in (model for model in source.models if model != baseline):
+        found = source.of_pair(model, baseline)
+        if found.scores is None:
+            yield model, None, found
+        else:
+            rows = map(found.scores.models.index, (model, baseline))
+            yield model, _pair(_as_pass_at(found.scores, k), next(rows), next(rows)), found
 
 
 def _check_baseline(baseline: str, names: Collection[str]) -> None:
@@ -99,8 +130,10 @@ def _about_gaps(baseline: str, without: Sequence[str], missing: Sequence[tuple[s
     ]
 
 
-def _as_pass_at(source: Scores, k: int) -> Responses:
-    """Each item's score becomes the chance that at least one of k samples is right."""
+def _as_pass_at(source: Scores, k: int | None) -> Scores:
+    """Each item's score becomes the chance that at least one of k samples is right. Without k, it stays."""
+    if k is None:
+        return source
     if not isinstance(source, Responses):
         raise InputError(
             f"--pass-at needs the samples of each item, but {source.name} has only totals. "

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from toprung.evaluation.compare_result import Compared, Estimate, Overall
+from toprung.evaluation.compare_result import NO_SIZE, Compared, Estimate, Overall
+from toprung.evaluation.compare_suite import variants_among
 from toprung.phrases import counted, listed, some
 from toprung.render.charts import GREY, PALETTE, forest, number
 from toprung.render.numbers import Format, decimals, percent, points, short_percent, signed, with_interval
@@ -24,6 +25,24 @@ _COUNT = decimals(0)
 
 
 def headline(result: "Comparison") -> str:
+    rows = result.comparisons
+    drops = sorted((row for row in rows if row.p is None and row.gain < 0), key=lambda row: row.gain)
+    if not drops or len(rows) == 1:
+        return _answer(result)
+    return f"{_answer(result)} Behind, but untested: {some(map(_fall, drops), 3)}."
+
+
+def _fall(row: Compared) -> str:
+    score = percent if row.bounded else decimals(2)
+    return f"{row.model} on {row.benchmark} ({score(row.score)} against {score(row.baseline_score)})"
+
+
+def _over(mean: Overall) -> str:
+    used, others = len(mean.benchmarks), sum(why != "itself an average" for why in mean.left_out.values())
+    return f"over {f'{used:,} of ' if others else ''}{counted(used + others, 'benchmark')}"
+
+
+def _answer(result: "Comparison") -> str:
     rows, baseline = result.comparisons, result.baseline
     if len(rows) == 1:
         (row,) = rows
@@ -47,9 +66,8 @@ def headline(result: "Comparison") -> str:
     if not means:
         return f"Against {baseline}, {rows[0].model} is {clear or 'nowhere clearly better or worse'}."
     (mean,) = means
-    over = f"over {counted(len(mean.benchmarks), 'benchmark')}"
     single = f"It is {clear}." if clear else "No single benchmark shows it better or worse."
-    return f"{_claim(mean, mean.model, baseline)} {over}: {_in_words(mean, True)}. {single}"
+    return f"{_claim(mean, mean.model, baseline)} {_over(mean)}: {_in_words(mean, True)}. {single}"
 
 
 def _is_suite(result: "Comparison") -> bool:
@@ -71,20 +89,31 @@ def _of_many(rows: Sequence[Compared | Overall], against: str, bounded: bool) ->
     if not better:
         worse = [row.model for row in rows if row.verdict == "worse"]
         named = f"worse ({some(worse, 3)})"
-        return f"No model is clearly better than {against}: {_tally(rows).replace('worse', named)}"
+        return f"No model is clearly better than {against}: {_tally(rows, 'model').replace('worse', named)}"
     best = max(better, key=lambda row: abs(row.interval.value))
-    rest = _tally([row for row in rows if row.verdict != "better"])
+    rest = _tally([row for row in rows if row.verdict != "better"], "model")
+    amount = _in_words(best, bounded)
+    if isinstance(best, Overall) and best.left_out:
+        amount += f" {_over(best)}"
+    grounds = {row.benchmarks if isinstance(row, Overall) else row.items for row in better}
     if len(better) == 1:
-        start = f"Only {best.model} is better than {against}, at {_in_words(best, bounded)}"
+        start = f"Only {best.model} is better than {against}, at {amount}"
     else:
         start = f"{len(better):,} of {len(rows):,} models are better than {against}, "
-        start += f"led by {best.model} at {_in_words(best, bounded)}"
+        unequal = f"not all on the same {'benchmarks' if isinstance(best, Overall) else 'items'}"
+        start += f"led by {best.model} at {amount}" if len(grounds) == 1 else unequal
     return f"{start}; {rest}" if rest else start
 
 
-def _tally(rows: Sequence[Compared | Overall]) -> str:
+def _tally(rows: Sequence[Compared | Overall], noun: str = "") -> str:
     counts = Counter[str](row.verdict for row in rows)
-    return listed([f"{n:,} {'is' if n == 1 else 'are'} {name}" for name in _COLOURS if (n := counts[name])])
+    found = [(counts[name], name) for name in _COLOURS if counts[name]]
+    return listed(
+        [
+            f"{counted(n, noun) if noun and not at else f'{n:,}'} {'is' if n == 1 else 'are'} {name}"
+            for at, (n, name) in enumerate(found)
+        ]
+    )
 
 
 def _format(bounded: bool) -> Format:
@@ -174,6 +203,8 @@ def _methods(result: "Comparison") -> list[str]:
         )
     if any(row.gained is None for row in tested) and _is_suite(result):
         sentences.append("In a mean of totals, benchmarks with different names are taken to share no items.")
+        totals = dict.fromkeys(row.benchmark for row in tested if row.gained is None and row.bounded)
+        sentences += [f"Taken to be one test set: {listed(names)}." for names in variants_among([*totals])]
     for each in result.overall if _is_suite(result) else ():
         if each.left_out:
             names = some(f"{name} ({why})" for name, why in each.left_out.items())
@@ -236,7 +267,9 @@ def _table_note(result: "Comparison") -> str:
     if (tested := sum(row.p is not None for row in rows)) > 1:
         note += f" Each interval stands alone; p and the verdict allow for all {tested:,} comparisons (Holm)."
     if _is_suite(result) and True in units:
-        note += " In a mean, every benchmark weighs the same."
+        note += " In a mean, every benchmark weighs the same. The means are corrected apart, over the models."
+    if any(row.omits_items for row in rows):
+        note += f" {NO_SIZE}"
     if result.margin is not None:
         note += f" Negligible: within {short_percent(result.margin).removesuffix('%')} points."
     return note.replace("within 1 points", "within 1 point")
@@ -314,14 +347,22 @@ def _forest(result: "Comparison") -> Chart:
     return Chart("forest", f"Differences from {result.baseline}", caption, drawn)
 
 
+def _in_points(interval: Interval) -> Interval:
+    low, high = (None if end is None else 100 * end for end in interval.ends)
+    return Interval.of(100 * interval.value, low, high)
+
+
 def _panel(
     title: str, rows: Sequence[tuple[str, Interval, str]], span: list[float] | None, margin: float
 ) -> Spec:
     """`span` is the axis for fractions, and None for scores in their own units."""
     axis, verdicts = "Model minus baseline", {verdict for _, _, verdict in rows}
     colours = {verdict: colour for verdict, colour in _COLOURS.items() if verdict in verdicts}
+    if span:
+        axis, span, margin = f"{axis}, in points", [100 * end for end in span], 100 * margin
+        rows = [(label, _in_points(each), verdict) for label, each, verdict in rows]
     scale = {"domain": span, "nice": True} if span else {"zero": True}
-    panel = forest(rows, axis, "+.2~%" if span else "+~g", groups=colours, zero_line=True, scale=scale)
+    panel = forest(rows, axis, "+.2~f" if span else "+~g", groups=colours, zero_line=True, scale=scale)
     panel["layer"][-1]["encoding"]["color"]["legend"] = {"columns": 2}  # three do not fit a phone
     if span and margin:
         band = {

@@ -7,6 +7,7 @@ from toprung.scores.types import ItemId
 from toprung.stats.interval import Interval
 
 Verdict = Literal["better", "worse", "negligible", "inconclusive"]
+NO_SIZE = "Without the test size, only the seeds' noise is counted, so intervals are too narrow. Give --n."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,11 @@ class Compared(Estimate):
     lost_texts: tuple[str, ...] | None = field(default=None, repr=False)
     categories: tuple[Category, ...] | None = field(default=None, repr=False)
     _examples: tuple[ChangedItem, ...] = field(default=(), repr=False)  # the first of `lost` and `gained`
+
+    @property
+    def omits_items(self) -> bool:
+        """Whether it was tested over seeds alone, for want of the size of the test set."""
+        return self.bounded and self.p is not None and self.items is None
 
     @property
     def gain(self) -> float:

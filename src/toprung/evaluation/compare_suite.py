@@ -15,13 +15,24 @@ from toprung.scores.types import Responses
 from toprung.stats.noise import Difference, TTest, Variance, over_suite
 
 # What tells apart two scorings of one test set: "gsm8k (8-shot)", "HumanEval+", "arc acc_norm".
-_VARIANT = re.compile(r"( \(.*|\+| (acc|accuracy|f1|em|exact.?match|pass@\d+)([_,]\S*)?)$", re.IGNORECASE)
+_METRIC = (
+    r"(acc|accuracy|f1|em|mc[12]|bleu|chrf|rouge.?[12l]?|precision|recall"
+    r"|(exact|strict).?match|flexible.?extract|(pass|maj)(@|_at_)\d+)([_,]\S*)?"
+)
+_VARIANT = re.compile(rf"(\+| {_METRIC})$", re.IGNORECASE)
+# The same, in brackets. Anything else there, as in "mmlu (law)", may name other items.
+_SETTING = re.compile(
+    rf"{_METRIC}|(\d+|zero|one|few).?shots?|(v|version )\d[\d.]*|(no.)?cot|dataset [0-9a-f]{{8}}"
+    r"|\w+ of \d+ epochs|setting not stated",
+    re.IGNORECASE,
+)
+_OF_ANY_AVERAGE = words.AVERAGE | {"macro", "micro", "weighted", "global", "grand", "all", "score"}
 
 
 def left_out_of_mean(rows: Sequence[Compared]) -> dict[str, str]:
     """Those of one model's benchmarks that its mean cannot use, each with the reason."""
     left_out = {row.benchmark: "other units" for row in rows if not row.bounded}
-    averages = [row.benchmark for row in rows if words.AVERAGE & set(words.words(_stem(row.benchmark))[-1:])]
+    averages = [row.benchmark for row in rows if _is_average(row, rows)]
     if len(rows) - len(left_out.keys() | averages) > 1:
         left_out = dict.fromkeys(averages, "itself an average") | left_out
     if any(row.p is not None and row.benchmark not in left_out for row in rows):
@@ -48,7 +59,32 @@ def suite_mean(pairs: Sequence[Pair], found: Sequence[Difference]) -> tuple[TTes
 
 
 def _stem(name: str) -> str:
-    return _VARIANT.sub("", name)
+    start, *brackets = name.split(" (")
+    facts = [fact for each in brackets for fact in _VARIANT.sub("", each).rstrip("),").split(", ")]
+    others = [fact for fact in facts if not all(map(_SETTING.fullmatch, fact.split()))]
+    return ", ".join([_VARIANT.sub("", start), *(fact for fact in others if not _SETTING.fullmatch(fact))])
+
+
+def variants_among(names: Sequence[str]) -> list[list[str]]:
+    """The groups of names that stand for one test set."""
+    groups = defaultdict(list)
+    for name in names:
+        groups[_stem(name)].append(name)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _is_average(row: Compared, rows: Sequence[Compared]) -> bool:
+    """Whether it sums up other rows: "Average", or "mmlu overall" beside its parts, or their very mean."""
+    name = words.words(_VARIANT.sub("", row.benchmark.partition(" (")[0]))
+    if not words.AVERAGE.intersection(name[-1:]):
+        return False
+    subject, others = set(name) - _OF_ANY_AVERAGE, [each for each in rows if each is not row]
+    if sum(subject <= set(words.words(each.benchmark)) for each in others) > 1:
+        return True
+    scores = [(each.score, each.baseline_score) for each in others if each.bounded]
+    return len(scores) > 1 and np.allclose(
+        np.mean(scores, axis=0), (row.score, row.baseline_score), atol=1e-3
+    )
 
 
 def _with_shared_noise(pairs: Sequence[Pair], found: Sequence[Difference]) -> list[Difference]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +13,28 @@ from toprung.errors import InputError
 from toprung.files import words
 from toprung.phrases import counted, some
 from toprung.render.numbers import short_percent
-from toprung.scores.gaps import close_gaps, drop_unscored
+from toprung.scores.gaps import close_gaps, drop_unscored, shortfall
 from toprung.scores.headlines import check_headlines
 from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
 from toprung.scores.raw import ModelRow, RawScores, check_size
 from toprung.scores.tables.columns import is_pattern
-from toprung.scores.types import Leaderboard, Responses, Scores
+from toprung.scores.types import Leaderboard, PairScores, Responses, Scores
 
 
 def clean(raw: RawScores, options: ReadOptions) -> Scores:
     """Responses if `raw` has items, or else a Leaderboard. What is dropped or assumed goes in its notes."""
-    raw = check_headlines(_rename_repeats(drop_unscored(raw)), options)
-    raw = _join_seeds(close_gaps(_warn_of_unused_flags(raw, options), options))
+    raw = _rename_repeats(drop_unscored(raw))
+    if options.in_pairs and _is_uneven(raw):
+        return _in_pairs(_warn_of_unused_flags(raw, options), options)
+    return _finish(
+        close_gaps(_warn_of_unused_flags(check_headlines(raw, options), options), options), options
+    )
+
+
+def _finish(raw: RawScores, options: ReadOptions) -> Scores:
+    """`raw` has no gaps."""
+    raw = _join_seeds(raw)
     families = None if options.family is None else _families(raw, options.family)
     if families is not None and not options.whole_families:
         raw, families = _best_of_families(raw, families), None
@@ -46,6 +56,7 @@ def clean(raw: RawScores, options: ReadOptions) -> Scores:
             paired_seeds=raw.paired_seeds,
             dates=dates,
             missing=raw.missing,
+            unscored=raw.unscored,
             notes=tuple(dict.fromkeys(raw.notes)),
             warnings=raw.warnings,
         )
@@ -69,8 +80,89 @@ def clean(raw: RawScores, options: ReadOptions) -> Scores:
         classes=raw.classes,
         dates=dates,
         missing=raw.missing,
+        unscored=raw.unscored,
         notes=raw.notes,
         warnings=raw.warnings,
+    )
+
+
+def _rows_by_name(raw: RawScores) -> dict[str, list[int]]:
+    rows_of: dict[str, list[int]] = {}
+    for row, model in enumerate(raw.models):
+        rows_of.setdefault(model.name, []).append(row)
+    return rows_of
+
+
+def _is_uneven(raw: RawScores) -> bool:
+    """Whether the models differ in their items or their seeds, or some run had errors."""
+    seeds = {frozenset(raw.models[row].seed for row in rows) for rows in _rows_by_name(raw).values()}
+    if any(model.errors for model in raw.models) or (len(seeds) > 1 and max(map(len, seeds)) > 1):
+        return True
+    if raw.items is not None:
+        return bool(np.isnan(raw.values).any())
+    return len({(model.n, model.is_part, model.has_failed) for model in raw.models}) > 1
+
+
+def _in_pairs(raw: RawScores, options: ReadOptions) -> Leaderboard:
+    """The models' totals, from which each pair can be cleaned with no regard to the gaps of the others."""
+    board = _finish(raw if raw.items is None else raw.as_totals(), options)
+    assert isinstance(board, Leaderboard)
+    rows_of = _rows_by_name(raw)
+    seeded = [rows for rows in rows_of.values() if len(rows) > 1]
+    bare, options = replace(raw, warnings=()), replace(options, family=None)
+    return replace(board, warnings=raw.warnings, of_pair=partial(_clean_pair, bare, options, rows_of, seeded))
+
+
+def _clean_pair(
+    raw: RawScores,
+    options: ReadOptions,
+    rows_of: dict[str, list[int]],
+    seeded: list[list[int]],
+    model: str,
+    baseline: str,
+) -> PairScores:
+    """`rows_of` holds the rows of every model, and `seeded` those of each model with several seeds."""
+    own, base = rows_of[model], rows_of[baseline]
+    pair, lacks = raw.keep_models([*base, *own]), shortfall(raw, own, base)
+    if raw.items is not None:
+        present = ~np.isnan(pair.values)
+        if not (present[: len(base)].any(axis=0) & present[len(base) :].any(axis=0)).any():
+            return PairScores(None, lacks, ("They share no item. Check that they name their items alike.",))
+        if not (offered := present.any(axis=0)).all():
+            pair = pair.keep_items(np.flatnonzero(offered))
+    pair = close_gaps(check_headlines(pair, options), options)
+    seeds = {name: {run.seed for run in pair.models if run.name == name} for name in (model, baseline)}
+    if not all(seeds.values()):
+        return PairScores(None, lacks, pair.warnings)
+    if seeds[model] != seeds[baseline] and max(map(len, seeds.values())) > 1:
+        each = (
+            f"{name} has {some(sorted(filter(None, ids)), 8) or 'one run'}" for name, ids in seeds.items()
+        )
+        pair = pair.warn(
+            f"The seeds differ ({'; '.join(each)}), so they are not paired, which can hide a difference. "
+            "Run the same seeds, or keep only the shared ones."
+        )
+    if min(map(len, seeds.values())) == 1 and (pair.items is None) == (raw.items is None):
+        pair = _with_lenders(pair, raw, [rows for rows in seeded if rows not in (own, base)])
+    scores = _finish(pair, options)
+    return PairScores(replace(scores, warnings=()), lacks, scores.warnings)
+
+
+def _with_lenders(pair: RawScores, raw: RawScores, others: list[list[int]]) -> RawScores:
+    """Add those `others` that have all the pair's items: a model with one seed borrows their variance."""
+    if not others:
+        return pair
+    if raw.items is not None:
+        column_of = {item: column for column, item in enumerate(raw.items)}
+        raw = raw.keep_items(np.array([column_of[item] for item in pair.items or ()]))
+    lenders = raw.keep_models(
+        [row for rows in others if not np.isnan(raw.values[rows]).any() for row in rows]
+    )
+    return replace(
+        pair,
+        models=[*pair.models, *(replace(run, n=None, is_part=False) for run in lenders.models)],
+        values=np.concatenate([pair.values, lenders.values]),
+        samples=None if lenders.samples is None else np.concatenate([pair.samples, lenders.samples]),
     )
 
 
@@ -104,9 +196,7 @@ def _rename_repeats(raw: RawScores) -> RawScores:
 
 def _join_seeds(raw: RawScores) -> RawScores:
     """Make the rows of one name, which by now differ in their seeds, the runs of one model."""
-    rows_of: dict[str, list[int]] = {}
-    for row, model in enumerate(raw.models):
-        rows_of.setdefault(model.name, []).append(row)
+    rows_of = _rows_by_name(raw)
     if len(rows_of) == len(raw.models):
         return raw
     groups = [sorted(rows, key=lambda row: raw.models[row].seed or "") for rows in rows_of.values()]

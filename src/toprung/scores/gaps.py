@@ -28,7 +28,11 @@ def drop_unscored(raw: RawScores) -> RawScores:
         return raw
     names = _titles(raw, blank)
     errors = sum(raw.models[row].errors for row in np.flatnonzero(blank).tolist())
-    raw = replace(raw.keep_models(np.flatnonzero(~blank)), missing=len(names))
+    blanks = [raw.models[row] for row in np.flatnonzero(blank).tolist()]
+    raw = raw.keep_models(np.flatnonzero(~blank))
+    scored = {model.title for model in raw.models}
+    unscored = dict.fromkeys(model.name for model in blanks if model.title not in scored)
+    raw = replace(raw, missing=len(names), unscored=tuple(unscored))
     return raw.warn(
         f"Left out because the score is missing: {counted(len(names), 'row')} "
         f"({some(list(dict.fromkeys(names)), 3)})."
@@ -42,6 +46,25 @@ def close_gaps(raw: RawScores, options: ReadOptions) -> RawScores:
     if not any(model.errors for model in raw.models):
         return closed
     return replace(closed, warnings=(_about_errors(raw, closed), *closed.warnings))
+
+
+def shortfall(raw: RawScores, own: list[int], base: list[int]) -> str | None:
+    """How the runs in the rows `own` cover less than the baseline's in the rows `base`, if they do."""
+    runs, others = [raw.models[row] for row in own], [raw.models[row] for row in base]
+    if raw.items is not None:
+        expected = ~np.isnan(raw.values[base]).all(axis=0)
+        if lacking := int((expected & np.isnan(raw.values[own]).any(axis=0)).sum()):
+            return f"lacks {lacking:,} of the baseline's {counted(int(expected.sum()), 'item')}"
+    else:
+        size, whole = min(run.n or np.inf for run in runs), max(run.n or 0 for run in others)
+        if size < whole:
+            return f"was scored on {size:,} of the baseline's {whole:,} items"
+        is_cut, is_base_cut = (any(run.is_part or run.has_failed for run in each) for each in (runs, others))
+        if is_cut and not is_base_cut and not 0 < whole <= size < np.inf:
+            return "ran only a part of the test set"
+    if (errors := max(run.errors for run in runs)) > max(run.errors for run in others):
+        return f"has {counted(errors, 'sample')} that ended in an error"
+    return None
 
 
 def _titles(raw: RawScores, rows: NDArray[np.bool_]) -> list[str]:

@@ -105,6 +105,7 @@ class ReadOptions:
     date: str | None = None
     family: str | None = None
     whole_families: bool = False  # keep every member and name its family, instead of keeping the best
+    in_pairs: bool = False  # where models differ in their items or seeds, leave each pair to be cleaned alone
     where: tuple[Condition, ...] = ()
     labels: "Path | NDArray[Any] | pd.DataFrame | None" = None
     suite_file: Path | None = None  # resolved; it holds no results, even if it lies among them

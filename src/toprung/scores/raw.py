@@ -71,6 +71,7 @@ class RawScores:
     paired_seeds: bool = True
     balanced: bool = False
     missing: int = 0
+    unscored: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

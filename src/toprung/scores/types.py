@@ -1,5 +1,6 @@
 """The two types that all results are read into: a score for each model, or for each model and item."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,10 @@ class Leaderboard:
     paired_seeds: bool = True  # every model has the same seeds, in the same order
     dates: NDArray[np.datetime64] | None = None  # days, NaT where a model has none
     missing: int = 0  # rows left out because they have no score
+    unscored: tuple[str, ...] = ()  # the models with no score at all, or with none under some seed
+    # Only with `ReadOptions.in_pairs`. If it is set, this board only lists the models: a model and a baseline
+    # are to be compared on what it returns for their names.
+    of_pair: "Callable[[str, str], PairScores] | None" = None
     notes: tuple[str, ...] = ()  # what was assumed while reading
     warnings: tuple[str, ...] = ()
 
@@ -54,6 +59,7 @@ class Responses:
     families: tuple[str | None, ...] | None = None  # of each model; only with `ReadOptions.whole_families`
     dates: NDArray[np.datetime64] | None = None
     missing: int = 0  # how many scores the input lacked
+    unscored: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -113,3 +119,12 @@ class Responses:
 
 
 Scores = Leaderboard | Responses
+
+
+@dataclass(frozen=True)
+class PairScores:
+    """A model and a baseline on the items that those two share."""
+
+    scores: Scores | None  # None if they share too little
+    shortfall: str | None  # how the model has less than the baseline, as in "lacks 20 of the 200 items"
+    warnings: tuple[str, ...]  # those that are about this pair alone
