@@ -148,7 +148,7 @@ def _reason(found: Difference, verdict: Verdict, adjusted: float, needed: Needed
     is_alone = found.p is not None and found.p <= ALPHA
     cause = "It is significant alone, but not after Holm's correction. " if is_alone else ""
     seeds = needed.seeds and found.seeds and counted(needed.seeds - found.seeds, "more seed")
-    items = needed.items and found.items and f"{_roughly(needed.items - found.items):,} more items"
+    items = needed.items and found.items and counted(_roughly(needed.items - found.items), "more item")
     items = items and items + " in new clusters" * ("cluster" in found.test)
     if seeds:
         return f"{cause}About {seeds} of each{f', or {items},' if items else ''} would settle it."

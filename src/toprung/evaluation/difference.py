@@ -17,15 +17,19 @@ from toprung.stats.noise import (
     Variance,
     between_seeds,
     p_values,
+    rarity_of,
     sign_floor,
     t_test,
+    unseen_share,
 )
 from toprung.stats.paired import is_binary, mcnemar, mcnemar_interval, pair_p_values, weighted_mcnemar
 from toprung.stats.proportions import Floats
 from toprung.stats.seeds import (
     Strata,
     crossed,
+    disagreements,
     distances,
+    guarded_t_test,
     of_each_model,
     of_paired,
     of_unpaired,
@@ -149,7 +153,7 @@ def _gaps(source: Responses, first: int, second: int) -> Floats:
 def _over_items(source: Responses, first: int, second: int) -> Difference:
     gaps, clusters, name = _gaps(source, first, second), clusters_of(source), name_of_test(source)
     value, variance = float(gaps.mean()), variance_of(gaps[None], clusters)
-    differing = int((np.abs(clusters.sums(gaps)) > 1e-9).sum())
+    differing, rarity = disagreements(gaps[None], clusters)
     if name == "exact McNemar":
         gained, lost = int((gaps > 0).sum()), int((gaps < 0).sum())
         test = TTest(value, *mcnemar_interval(gained, lost, len(gaps))).with_p(float(mcnemar(gained, lost)))
@@ -157,7 +161,7 @@ def _over_items(source: Responses, first: int, second: int) -> Difference:
         test = TTest(value)
     elif variance.total < ZERO_VARIANCE:
         # All differ alike here, but a small share of the population may not.
-        unseen = float(proportions.wilson(0, len(clusters))[1])
+        unseen = unseen_share(len(clusters))
         below, above = (value if value > 1e-12 else 1 + value), (-value if value < -1e-12 else 1 - value)
         test = TTest(value, value - unseen * below, value + unseen * above).with_p(sign_floor(differing))
     elif name == "weighted McNemar":
@@ -166,9 +170,10 @@ def _over_items(source: Responses, first: int, second: int) -> Difference:
         p = float(weighted_mcnemar(source.weighted(source.values[[first, second]]))[0, 1])
         test = TTest(value, value - reach / len(gaps), value + reach / len(gaps), p)
     else:
-        test = t_test(value, variance)
-        test = test.with_p(max(test.p or 0.0, sign_floor(differing)))
-    return Difference(**vars(test), test=name, variance=variance, items=len(gaps), differing=differing)
+        test = guarded_t_test(value, variance, differing, rarity, len(gaps))
+    return Difference(
+        **vars(test), test=name, variance=variance, items=len(gaps), differing=differing, rarity=rarity
+    )
 
 
 def _over_seeds(source: Responses, first: int, second: int) -> Difference:
@@ -178,11 +183,20 @@ def _over_seeds(source: Responses, first: int, second: int) -> Difference:
         sides: tuple[Floats, ...] = (table.mean(axis=1),)
         value, variance = float(sides[0].mean()), variance_of(table, clusters, strata)
     else:
-        gaps, sides = _gaps(source, first, second), (by_seed(source, first), by_seed(source, second))
-        by_items = variance_of(gaps[None], clusters, strata).items
-        value, variance = float(gaps.mean()), crossed(_unpaired(source, first, second), by_items, clusters)
-    test, name = t_test(value, variance), name_of_test(source)
-    return Difference(**vars(test), test=name, variance=variance, items=len(source.items), by_seed=sides)
+        table, sides = _gaps(source, first, second)[None], (by_seed(source, first), by_seed(source, second))
+        by_items = variance_of(table, clusters, strata).items
+        value, variance = float(table.mean()), crossed(_unpaired(source, first, second), by_items, clusters)
+    differing, rarity = disagreements(table, clusters)
+    test = guarded_t_test(value, variance, differing, rarity, len(source.items))
+    return Difference(
+        **vars(test),
+        test=name_of_test(source),
+        variance=variance,
+        items=len(source.items),
+        by_seed=sides,
+        differing=differing,
+        rarity=rarity,
+    )
 
 
 def _unpaired(source: Scores, first: int, second: int) -> Variance:
@@ -198,13 +212,15 @@ def _of_totals(source: Leaderboard, first: int, second: int) -> Difference:
     one, other, n = float(source.scores[first]), float(source.scores[second]), _size(source)
     sides: tuple[Floats, ...] = ()
     test, variance, differing = TTest(one - other), Variance(items=_of_size(source, first, second)), None
+    # If the models' errors are unrelated, a share of n times this variance of the items differ.
+    rarity = 0.0 if n is None else rarity_of(variance.items * n**2, variance.items * n)
     if has_seeds(source):
         sides = (by_seed(source, first), by_seed(source, second))
         if are_paired(source):
             sides = (sides[0] - sides[1],)
         of_seeds = between_seeds(sides[0]) if are_paired(source) else _unpaired(source, first, second)
         variance = replace(of_seeds, items=variance.items)
-        test = t_test(one - other, variance)
+        test = t_test(one - other, variance).allowing(rarity * unseen_share(n or math.inf))
     elif n is not None:
         p, differing = float(proportions.two_proportions(one, other, n)), abs(one - other) * n
         test = TTest(one - other, *proportions.two_proportions_interval(one, other, n), p)
@@ -215,6 +231,7 @@ def _of_totals(source: Leaderboard, first: int, second: int) -> Difference:
         items=n,
         by_seed=sides,
         differing=differing,
+        rarity=rarity,
     )
 
 
@@ -238,7 +255,6 @@ def _p_of_pairs(source: Scores, first: NDArray[np.intp], second: NDArray[np.intp
         return p_values(gaps, replace(variance, items=_of_size(source, first, second)))
     assert clusters is not None
     variance = crossed(variance, distances(clusters.deviations(source.values), first, second), clusters)
-    if has_seeds(source):
-        return p_values(gaps, variance)
     floor = 0.5 ** np.maximum(count_differing(clusters.sums(source.values), first, second) - 1, 0)
-    return np.maximum(np.where(variance.total >= ZERO_VARIANCE, p_values(gaps, variance), 0), floor)
+    is_t_test = has_seeds(source) | (variance.total >= ZERO_VARIANCE)
+    return np.maximum(np.where(is_t_test, p_values(gaps, variance), 0), floor)

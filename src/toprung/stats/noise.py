@@ -15,12 +15,13 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from toprung.stats.interval import Interval
-from toprung.stats.proportions import ALPHA, POWER, Floats, least_disagreements
+from toprung.stats.proportions import ALPHA, POWER, Floats, critical_z, least_disagreements
 
 ZERO_VARIANCE = 1e-24  # anything smaller is floating-point error
 _LEAST_P = 1e-40  # Student's quantiles are not reliable much further out
 _MOST_SEEDS = 1_000
 _MOST_GROWTH = 1e6  # of the test set
+_ENOUGH_DISAGREEMENTS = 30  # with so many, the variance that they show can be trusted
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,35 @@ class TTest(Interval):
         if p <= ALPHA:
             return replace(self, p=p)
         return replace(self, low=min(self.low, 0.0), high=max(self.high, 0.0), p=p)
+
+    def allowing(self, unseen: float) -> Self:
+        """Widen for disagreements that the sample missed, which may be a share `unseen` of the population.
+
+        The p-value stays, so the end that a significant difference keeps clear of 0 stays too.
+        """
+        if self.p is None or not unseen:
+            return self
+        low = self.value - float(_widened(self.value - self.low, unseen))
+        high = self.value + float(_widened(self.high - self.value, unseen))
+        return replace(self, low=self.low if self.low > 0 else low, high=self.high if self.high < 0 else high)
+
+
+def _widened(arm: Any, unseen: Any) -> Any:
+    """Solves the score equation d^2 = arm^2 + unseen * d: what moves a mean by d adds to its variance too."""
+    return unseen / 2 + np.hypot(unseen / 2, arm)
+
+
+def unseen_share(units: Any, alpha: float = ALPHA) -> Any:
+    """Wilson's upper limit for the share that differs, when none of so many items or clusters do."""
+    return 1 / (1 + units / critical_z(alpha) ** 2)
+
+
+def rarity_of(squares: float, share: float) -> float:
+    """How rare disagreements are: 1 with none, falling to 0 at 30 whole ones, or where half the units differ.
+
+    `squares` is the sum of the units' squared differences, and `share` the share of them that differ.
+    """
+    return max(0.0, 1 - squares / _ENOUGH_DISAGREEMENTS) * max(0.0, 1 - 2 * share)
 
 
 @dataclass(frozen=True)
@@ -132,6 +162,7 @@ class Difference(TTest):
     # Each model's score under each seed. If the seeds are paired, one array: the differences.
     by_seed: tuple[Floats, ...] = ()
     differing: float | None = None  # the items or clusters that differ, where a sign test bounds the p-value
+    rarity: float = 0.0  # see `rarity_of`
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -140,6 +171,11 @@ class Difference(TTest):
     def seeds(self) -> int | None:
         """Of the model that has fewer. None if seeds were not counted."""
         return min(map(len, self.by_seed), default=None)
+
+    def unseen(self, growth: Any = 1, alpha: float = ALPHA) -> Any:
+        """The allowance for disagreements that were missed, on a test set `growth` times as large."""
+        units = min(self.variance.item_freedom + 1, self.items or math.inf)
+        return self.rarity * unseen_share(units * growth, alpha)
 
 
 @dataclass(frozen=True)
@@ -159,12 +195,19 @@ def needed_to_settle(found: Difference, alpha: float = ALPHA, *, gap: float | No
     if gap < 1e-12 or found.p is None:
         return Needed(None, None)
     seeds = items = None
-    if found.seeds is not None:
+    # A larger gap than the observed one is the room left within a margin, which the whole interval must fit.
+    is_room = gap > abs(found.value)
+
+    def settles(then: Variance, growth: Any) -> Any:
+        return _widened(then.detectable_gap(alpha), is_room * found.unseen(growth, alpha)) <= gap
+
+    # Seeds that agree exactly would go on doing so.
+    if found.seeds is not None and now.seeds >= ZERO_VARIANCE:
         counts = np.arange(found.seeds + 1, _MOST_SEEDS + 1)
         # The variance of one seed of each model. Unpaired models are taken to vary alike.
         of_one = now.seeds / np.mean([1 / len(each) for each in found.by_seed])
         then = replace(now, seeds=of_one / counts, seed_freedom=len(found.by_seed) * (counts - 1))
-        seeds = _first(counts, then.detectable_gap(alpha) <= gap)
+        seeds = _first(counts, settles(then, 1))
     if found.items is not None:
         counts = np.unique(np.ceil(found.items * np.geomspace(1, _MOST_GROWTH, 1400)))[1:]
         growth, shared = counts / found.items, min(now.residual, now.seeds)
@@ -174,7 +217,7 @@ def needed_to_settle(found: Difference, alpha: float = ALPHA, *, gap: float | No
             items=now.items / growth,
             item_freedom=(now.item_freedom + 1) * growth - 1,
         )
-        is_enough = then.detectable_gap(alpha) <= gap
+        is_enough = settles(then, growth)
         if found.differing:
             is_enough &= growth * found.differing >= least_disagreements(alpha)
         items = _first(counts, is_enough)
@@ -234,9 +277,13 @@ def over_suite(differences: Sequence[Difference]) -> TTest:
     found = t_test(
         mean, replace(variance, items=items, item_freedom=items**2 / spread if spread else math.inf)
     )
-    if seeded or found.p is None:
-        return found
-    return found.with_p(max(found.p, sign_floor(sum(each.differing or 0 for each in differences))))
+    # At worst, the missed disagreements all lie in the benchmark that could hide the most.
+    unseen = max(each.unseen() for each in differences) / count
+    if found.p is None and unseen and all(abs(each.value) < 1e-12 for each in differences):
+        found = TTest(mean, mean, mean, 1.0)
+    if found.p is not None and all(each.differing is not None for each in seeded):
+        found = found.with_p(max(found.p, sign_floor(sum(each.differing or 0 for each in differences))))
+    return found.allowing(unseen)
 
 
 def sign_floor(differing: float) -> float:

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from toprung.stats.clusters import Clusters
-from toprung.stats.noise import ZERO_VARIANCE, Variance, between_seeds, t_test, unpaired
+from toprung.stats.noise import (
+    ZERO_VARIANCE,
+    Variance,
+    between_seeds,
+    rarity_of,
+    sign_floor,
+    t_test,
+    unpaired,
+    unseen_share,
+)
 from toprung.stats.noise import TTest as TTest
 from toprung.stats.proportions import Floats
 
@@ -31,7 +40,26 @@ def over_seeds_and_items(differences: ArrayLike, strata: Strata = None) -> TTest
     mean = float(table.mean(axis=1).mean())
     if len(table) < 2:
         return TTest(mean)
-    return t_test(mean, variance_of(table, Clusters.of(None, table.shape[1]), strata))
+    clusters = Clusters.of(None, table.shape[1])
+    variance = variance_of(table, clusters, strata)
+    return guarded_t_test(mean, variance, *disagreements(table, clusters), len(clusters))
+
+
+def disagreements(table: Floats, clusters: Clusters) -> tuple[int, float]:
+    """From seeds x items differences: how many items or clusters differ on average, and how rare that is."""
+    by_seed = clusters.sums(table)
+    sums, share = by_seed.mean(axis=0), float((np.abs(by_seed) > 1e-9).any(axis=0).mean())
+    squares = float(np.minimum((sums / clusters.sizes) ** 2, 1).sum())
+    return int((np.abs(sums) > 1e-9).sum()), rarity_of(squares, share)
+
+
+def guarded_t_test(mean: float, variance: Variance, differing: int, rarity: float, items: int) -> TTest:
+    """A t test that holds where few units differ: no surer than a sign test, and wide enough for more."""
+    test = t_test(mean, variance)
+    if test.p is None:
+        return test
+    unseen = rarity * unseen_share(min(variance.item_freedom + 1, items))
+    return test.with_p(max(test.p, sign_floor(differing))).allowing(unseen)
 
 
 def across_test_sets(first: tuple[ItemScores, Strata], second: tuple[ItemScores, Strata]) -> TTest:
