@@ -142,3 +142,12 @@ def test_a_csv_with_added_rows_is_kept(tmp_path, added):
     with pytest.raises(InputError):
         result.save_csv(path)
     assert path.read_text() == edited
+
+
+def test_an_empty_file_among_the_results_stops_the_gate(cli, tmp_path):
+    (tmp_path / "quiz.csv").write_text("model,accuracy,n\nold,0.5,900\nnew,0.6,900\n", encoding="utf-8")
+    gate = ("compare", tmp_path, "--baseline", "old", "--fail-if-worse")
+    assert cli(*gate)[0] == 0
+    (tmp_path / "newer.json").touch()
+    code, _, said = cli(*gate)
+    assert (code, "may have crashed" in said, "newer.json" in said) == (2, True, True)

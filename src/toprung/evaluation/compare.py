@@ -21,6 +21,7 @@ from toprung.phrases import some
 from toprung.render.html import save_page, to_notebook
 from toprung.scores.arguments import ScoresInput, SuiteInput, inputs_of, options_of, read_inputs
 from toprung.scores.options import Layout
+from toprung.scores.read import EMPTY_FILE
 from toprung.scores.types import Scores
 
 if TYPE_CHECKING:
@@ -86,6 +87,8 @@ class Comparison:
                 f"The gate cannot pass, since {some(self._pairing.shortfalls, 3)}. A regression could hide "
                 "there. Run what is missing again, or give it a score of 0."
             )
+        if empty := [text for text in self.warnings if text.endswith(EMPTY_FILE)]:
+            raise InputError(f"The gate cannot pass, since a run may have crashed. {empty[0]}")
         tested = {row.model for row in rows if row.p is not None}
         if blind := [row for row in rows if row.p is None and (row.gain < 0 or row.model not in tested)]:
             names = some(f"{row.model} on {row.benchmark}" for row in blind)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 Input: TypeAlias = "Path | NDArray[Any] | pd.DataFrame"
 T = TypeVar("T")
 R = TypeVar("R")
+EMPTY_FILE = "it is empty. Give a file of results."
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _gather(parts: Iterable[T], read_part: Callable[[T], list[R]], warnings: lis
 def _parse(given: Input, options: ReadOptions) -> Sequence[readers.Parsed]:
     if isinstance(given, Path):
         if not (file := load(given)).data:  # as a run that was killed leaves it
-            raise NoScoresError(f"{file.label}: it is empty. Give a file of results.")
+            raise NoScoresError(f"{file.label}: {EMPTY_FILE}")
         return readers.parse(file, options)
     if isinstance(given, np.ndarray):
         return [NamedArray("the array", "", given)]
