@@ -6,16 +6,14 @@ With PATH (the `errorbars` command, installed in a virtualenv of its own), that 
 and its answers are printed beside ours. DATA is the folder that holds scores/cifar10_1.
 """
 
-import argparse
 import json
-import os
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from saturation import measure, report
+from saturation import measure, parse_flags, report
 
 TOPRUNG = [sys.executable, "-m", "toprung", "compare"]
 
@@ -79,11 +77,7 @@ def race(path, given, rng):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", type=Path, default=os.environ.get("TOPRUNG_DATA"))
-    parser.add_argument("--errorbars")
-    parser.add_argument("--repeats", type=int, default=3)
-    given, rng = parser.parse_args(), np.random.default_rng(0)
+    given, rng = parse_flags(__doc__), np.random.default_rng(0)
     print("| Ten million rows of Parquet | Seconds | CPU seconds | Peak MB | |\n|---|--:|--:|--:|---|")
     with tempfile.TemporaryDirectory() as name:
         path = Path(name, "results.parquet")

@@ -103,12 +103,16 @@ def race(folder, scores, errorbars, repeats):
         print(f"{pair['model_a']} / {pair['model_b']}: adjusted p {p:.4f}, theirs {pair['p_holm']:.4f}")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def parse_flags(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, default=os.environ.get("TOPRUNG_DATA"))
     parser.add_argument("--errorbars")
     parser.add_argument("--repeats", type=int, default=3)
-    given, rng = parser.parse_args(), np.random.default_rng(0)
+    return parser.parse_args()
+
+
+def main():
+    given, rng = parse_flags(__doc__), np.random.default_rng(0)
     print("| Case | Seconds | CPU seconds | Peak MB | |\n|---|--:|--:|--:|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

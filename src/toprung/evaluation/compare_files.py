@@ -1,7 +1,6 @@
 """The table of `compare` as CSV, LaTeX and Markdown. Each replaces only an earlier output of its own kind."""
 
 import csv
-import hashlib
 import io
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, get_args
 
 from toprung.evaluation.compare_report import compare_report, differences_table
 from toprung.evaluation.compare_result import Verdict
-from toprung.files.ownership import check_output, check_outside, write_output
+from toprung.files.ownership import check_output, check_outside, is_unedited, with_checksum, write_output
 from toprung.files.paths import Place
 from toprung.files.write import utf8
 from toprung.render.export import csv_text, markdown_text, to_latex, to_markdown
@@ -52,7 +51,7 @@ def save_table(kind: str, result: "Comparison", path: Place, inputs: Sequence[Pa
         content = utf8(csv_text(COLUMNS, flat_rows(result)))
     else:
         content = utf8(to_latex(differences_table(result)) if kind == "latex" else _markdown(result))
-        content += _last_line(kind, content)
+        content = with_checksum(content, _LAST_LINES[kind])
     write_output(place, content, partial(_is_ours, kind), inputs)
 
 
@@ -63,10 +62,6 @@ def _markdown(result: "Comparison") -> str:
     return "\n\n".join([headline, to_markdown(differences_table(result)), *warnings, ""])
 
 
-def _last_line(kind: str, content: bytes) -> bytes:
-    return _LAST_LINES[kind].format(hashlib.sha256(content).hexdigest()).encode()
-
-
 def _is_ours(kind: str, content: bytes) -> bool:
     if kind == "csv":
         try:
@@ -75,5 +70,4 @@ def _is_ours(kind: str, content: bytes) -> bool:
             return False
         at, verdicts = COLUMNS.index("verdict"), get_args(Verdict)
         return header == COLUMNS and all(len(row) == len(COLUMNS) and row[at] in verdicts for row in rows)
-    body = content[: -len(_last_line(kind, b""))]
-    return content == body + _last_line(kind, body)
+    return is_unedited(content, _LAST_LINES[kind])

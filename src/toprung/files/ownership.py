@@ -49,6 +49,16 @@ def write_output(
     write_bytes(_target(path), content)
 
 
+def with_checksum(content: bytes, last_line: str) -> bytes:
+    """`content`, followed by `last_line` with the content's SHA-256 in place of its {}."""
+    return content + last_line.format(hashlib.sha256(content).hexdigest()).encode()
+
+
+def is_unedited(content: bytes, last_line: str) -> bool:
+    """Whether `content` is still as `with_checksum` gave it."""
+    return content == with_checksum(content[: -len(with_checksum(b"", last_line))], last_line)
+
+
 def foreign_files(folder: Path, names: Iterable[str]) -> list[str]:
     """Those of `names` under which `folder` holds something that toprung did not write, or an edited file."""
     written = _written(folder)

@@ -1,13 +1,12 @@
 """A Report as one HTML file that needs no network, or as a fragment for a notebook."""
 
-import hashlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toprung import __version__
-from toprung.files.ownership import check_output, write_output
+from toprung.files.ownership import check_output, is_unedited, with_checksum, write_output
 from toprung.files.paths import Place
 from toprung.files.write import utf8
 from toprung.render.report import Report, Section, shown
@@ -16,7 +15,8 @@ if TYPE_CHECKING:
     import jinja2
 
 _FOOTER = b"<footer>Made with toprung "  # the first release's pages have only this, and no checksum
-_CHECKSUM = "\n<!-- toprung sha256 "
+_MARKER = "\n<!-- toprung sha256 "
+_LAST_LINE = _MARKER + "{} -->\n"
 
 
 def to_html(report: Report) -> str:
@@ -34,7 +34,7 @@ def to_html(report: Report) -> str:
         page_specs=page_specs,
         version=__version__,
     )
-    return f"{page}{_CHECKSUM}{hashlib.sha256(utf8(page)).hexdigest()} -->\n"
+    return with_checksum(utf8(page), _LAST_LINE).decode()
 
 
 def to_notebook(report: Report) -> str:
@@ -46,9 +46,8 @@ def to_notebook(report: Report) -> str:
 
 def is_our_page(content: bytes) -> bool:
     """Whether this is a page that toprung wrote, and that has not been edited since."""
-    page, marked, checksum = content.rpartition(_CHECKSUM.encode())
-    if marked:
-        return checksum == f"{hashlib.sha256(page).hexdigest()} -->\n".encode()
+    if _MARKER.encode() in content:
+        return is_unedited(content, _LAST_LINE)
     return content.startswith(b"<!doctype html>") and _FOOTER in content and content.endswith(b"</html>")
 
 

@@ -14,6 +14,7 @@ from toprung.scores.tables.sheet import MOST_CELLS
 from toprung.scores.types import ItemId
 
 _WHOLE = re.compile(r"(?:0|[1-9][0-9]{0,14})(?:\.0)?")
+TEXT_LENGTH = 200  # how many characters of an item's question are kept
 MOST_MODELS = 100_000
 MOST_MODELS_WITH_ITEMS = 5_000  # every pair is tested
 

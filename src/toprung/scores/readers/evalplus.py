@@ -1,6 +1,5 @@
 """EvalPlus: a model's eval_results.json, with the outcome of each sample on the base and the plus tests."""
 
-import math
 import re
 from typing import Any
 
@@ -10,6 +9,7 @@ from toprung.scores.options import ReadOptions
 from toprung.scores.raw import ModelRow, NoScoresError, RawScores
 from toprung.scores.readers import harness
 from toprung.scores.readers.harness import Task, listed, object_at, objects_in, path_of
+from toprung.stats.proportions import pass_at_k
 
 _PASSED = ("pass", "success")  # the second until version 0.2.0
 _NO_MODEL = re.compile(r"(|samples?|results?|humaneval|mbpp)([-_.]?(plus|sanitized))*", re.IGNORECASE)
@@ -70,8 +70,8 @@ def read_results(file: InputFile, options: ReadOptions) -> list[RawScores]:
         scores = []
         for task, samples in tasks.items():
             passed = [float(all(status in _PASSED for status in sample[:tests])) for sample in samples]
-            if k > 1:  # the unbiased estimate of Chen et al., 2021
-                passed = [1 - math.comb(passed.count(0), k) / math.comb(len(passed), k)]
+            if k > 1:
+                passed = [float(pass_at_k(len(passed), sum(passed), k))]
             scores += [(task, score) for score in passed]
         found.append(harness.per_item(file, Task(name, f"pass@{k}"), model, scores, options))
     return found

@@ -8,7 +8,7 @@ from toprung.files import words
 from toprung.phrases import some
 from toprung.scores.input_file import InputFile
 from toprung.scores.options import ReadOptions
-from toprung.scores.raw import ModelRow, RawScores
+from toprung.scores.raw import TEXT_LENGTH, ModelRow, RawScores
 from toprung.scores.readers import harness
 from toprung.scores.readers.harness import Task, json_at, listed, number, object_at, objects_in, path_of
 
@@ -177,7 +177,7 @@ def read_samples(file: InputFile, options: ReadOptions) -> list[RawScores]:
 def _with_questions(raw: RawScores, rows: list[dict[str, Any]]) -> RawScores:
     by_id = {str(row.get("sample_id")): row for row in rows}.values()
     hashes = [str(row.get("sample_hash") or "") for row in by_id]
-    texts = [str(object_at(row, "input").get("raw") or "")[:200] for row in by_id]
+    texts = [str(object_at(row, "input").get("raw") or "")[:TEXT_LENGTH] for row in by_id]
     failed = sum(bool(row.get("error")) for row in by_id)
     if failed:
         raw = raw.warn(

@@ -38,9 +38,13 @@ def objects_in(value: Any) -> list[dict[str, Any]]:
     return [each for each in listed(value) if isinstance(each, dict)]
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e300
+
+
 def number(value: Any) -> float:
     """A finite JSON number, or else NaN."""
-    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else math.nan
+    return float(value) if is_number(value) else math.nan
 
 
 def size(value: Any) -> int | None:

@@ -10,7 +10,7 @@ from toprung.files import words
 from toprung.phrases import some
 from toprung.scores.input_file import InputFile
 from toprung.scores.options import ReadOptions
-from toprung.scores.raw import ModelRow, NoScoresError, RawScores
+from toprung.scores.raw import TEXT_LENGTH, ModelRow, NoScoresError, RawScores
 from toprung.scores.readers import harness
 from toprung.scores.readers.harness import Task, json_at, listed, number, object_at, objects_in, path_of
 
@@ -229,7 +229,7 @@ def _with_questions(raw: RawScores, folder: Path) -> RawScores:
         for each in found
     ]
     hashes = list(map(harness.content_hash, texts, answers))
-    return replace(raw, hashes=hashes, texts=[text[:200] for text in texts])
+    return replace(raw, hashes=hashes, texts=[text[:TEXT_LENGTH] for text in texts])
 
 
 def is_group(file: InputFile) -> bool:

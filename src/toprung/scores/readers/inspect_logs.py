@@ -14,11 +14,11 @@ from toprung.files.cells import parse_numbers
 from toprung.phrases import counted
 from toprung.scores.input_file import InputFile
 from toprung.scores.options import ReadOptions
-from toprung.scores.raw import ModelRow, NoScoresError, RawScores, one_model_items
+from toprung.scores.raw import TEXT_LENGTH, ModelRow, NoScoresError, RawScores, one_model_items
 from toprung.scores.readers import inspect_scores, logged_items
+from toprung.scores.readers.harness import object_at
 from toprung.scores.readers.inspect_archive import EvalArchive
 from toprung.scores.readers.inspect_scores import Total
-from toprung.scores.readers.logged_items import object_at
 from toprung.scores.types import ItemId
 
 Log = dict[str, Any]
@@ -286,7 +286,7 @@ def _with_questions(
             sample = archive.sample(sample, whole=bool(cluster_by) and is_cut)
         text, digest = _question(sample)
         hashes.append(digest)
-        texts.append(text[: logged_items.TEXT_LENGTH])
+        texts.append(text[:TEXT_LENGTH])
         fields.append(object_at(sample, "metadata"))
     pairs = zip(items, fields, strict=True)
     return replace(

@@ -10,7 +10,8 @@ from typing import Any
 
 from toprung.errors import suggest
 from toprung.scores.raw import NoScoresError
-from toprung.scores.readers.logged_items import is_number, object_at
+from toprung.scores.readers.harness import is_number, object_at
+from toprung.stats.proportions import pass_at_k
 
 Reducer = Callable[[list[float]], float]
 GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}  # correct, partial, incorrect, no answer
@@ -111,7 +112,7 @@ def reducer_named(name: str) -> Reducer | None:
             return math.nan
         if kind == "pass_k":
             return math.comb(right, k) / math.comb(total, k)
-        return 1 - math.comb(total - right, k) / math.comb(total, k)
+        return float(pass_at_k(total, right, k))
 
     return reduce
 

@@ -13,7 +13,7 @@ from toprung.phrases import some
 from toprung.scores.input_file import InputFile
 from toprung.scores.known import known_benchmark
 from toprung.scores.options import ReadOptions
-from toprung.scores.raw import ModelRow, RawScores, check_size, item_ids
+from toprung.scores.raw import TEXT_LENGTH, ModelRow, RawScores, check_size, item_ids
 from toprung.scores.readers import harness
 from toprung.scores.readers.harness import Task, json_at, number, object_at, objects_in, path_of
 
@@ -235,7 +235,7 @@ def read_details(file: InputFile, options: ReadOptions) -> list[RawScores]:
         replace(
             raw,
             items=item_ids(list(row_of)),
-            texts=[texts[at][:200] for at in row_of.values()] if all(texts) else None,
+            texts=[texts[at][:TEXT_LENGTH] for at in row_of.values()] if all(texts) else None,
             hashes=[hashes[at] for at in row_of.values()] if hashes and all(texts) else None,
         )
     ]

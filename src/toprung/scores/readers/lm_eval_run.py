@@ -13,7 +13,7 @@ from toprung.files import words
 from toprung.files.cells import cell_text, parse_numbers
 from toprung.scores.known import MMLU_SUBJECTS, known_benchmark
 from toprung.scores.options import Condition, ReadOptions, passes
-from toprung.scores.readers.logged_items import is_number, object_at
+from toprung.scores.readers.harness import is_number, object_at
 
 _ACCURACIES = (
     *("acc", "exact_match", "em", "pass@1", "pass_at_1", "acc_norm", "prompt_level_strict_acc", "mc2", "mc1"),

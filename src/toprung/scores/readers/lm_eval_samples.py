@@ -13,11 +13,11 @@ import numpy as np
 from toprung.errors import InputError, suggest
 from toprung.scores.input_file import InputFile, load
 from toprung.scores.options import ReadOptions, passes
-from toprung.scores.raw import ModelRow, NoScoresError, RawScores, one_model_items
+from toprung.scores.raw import TEXT_LENGTH, ModelRow, NoScoresError, RawScores, one_model_items
 from toprung.scores.readers import logged_items
+from toprung.scores.readers.harness import is_number, object_at
 from toprung.scores.readers.lm_eval import is_results
 from toprung.scores.readers.lm_eval_run import Run, TaskScore, choose_key, mmlu_subject, task_conditions
-from toprung.scores.readers.logged_items import is_number, object_at
 from toprung.scores.types import ItemId
 
 _STAMP = r"\d{4}-\d\d-\d\dT[\d.-]+"
@@ -136,7 +136,7 @@ def _doc(record: dict[str, Any], options: ReadOptions) -> _Doc:
     fields = {
         k: v if k == options.cluster_by or (type(v) is str and len(v) < 100) else None for k, v in doc.items()
     }
-    return _Doc(str(digest) if digest else None, text[: logged_items.TEXT_LENGTH], fields)
+    return _Doc(str(digest) if digest else None, text[:TEXT_LENGTH], fields)
 
 
 def _items(

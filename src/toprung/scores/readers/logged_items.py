@@ -8,19 +8,7 @@ from typing import Any
 from toprung.errors import InputError, suggest
 from toprung.scores.types import ItemId
 
-TEXT_LENGTH = 200
 _CATEGORY_FIELDS = ("subject", "category", "topic", "domain")
-
-
-def object_at(document: Any, *keys: str) -> dict[str, Any]:
-    """The JSON object under `keys`, one inside the other, or an empty one."""
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document if isinstance(document, dict) else {}
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1e300
 
 
 def content_hash(content: Any) -> str:

@@ -12,7 +12,7 @@ from toprung.files import words
 from toprung.files.cells import is_missing, plain_id
 from toprung.phrases import counted, some
 from toprung.scores.options import ReadOptions
-from toprung.scores.raw import RawScores, item_ids
+from toprung.scores.raw import TEXT_LENGTH, RawScores, item_ids
 from toprung.scores.tables.columns import ColumnRoles
 from toprung.scores.tables.rows import distinct_names
 from toprung.scores.tables.sheet import Sheet
@@ -176,7 +176,7 @@ def describe_items(raw: RawScores, sheet: Sheet, roles: ColumnRoles, keys: RowKe
     questions = by_item(sheet.find(words.QUESTION))
     texts = questions or by_item(sheet.find(words.PROMPT))
     if texts and _are_sentences(texts):
-        raw = replace(raw, texts=[text[:200] for text in texts])
+        raw = replace(raw, texts=[text[:TEXT_LENGTH] for text in texts])
         if questions and len(set(questions)) == len(questions):
             raw = replace(raw, hashes=[hashlib.sha256(text.encode()).hexdigest() for text in questions])
     if roles.cluster is not None:
